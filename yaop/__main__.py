@@ -1,0 +1,6 @@
+"""`python -m yaop`."""
+
+from yaop.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Suites that train and compare several detectors."""

@@ -1,0 +1,1 @@
+"""Plans of views, and the images made from them."""

@@ -1,0 +1,5 @@
+"""`benchmark`."""
+
+import typer
+
+app = typer.Typer()

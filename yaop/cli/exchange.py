@@ -1,0 +1,5 @@
+"""`dataset import` and `export`."""
+
+import typer
+
+app = typer.Typer()

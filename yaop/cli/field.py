@@ -1,0 +1,5 @@
+"""`field export` and `import`."""
+
+import typer
+
+app = typer.Typer()

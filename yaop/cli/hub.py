@@ -1,0 +1,5 @@
+"""`dataset push` and `pull`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`label`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The `leaderboard` commands."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`train` and `predict`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`capture plan`, `tour` and `ingest`."""
+
+import typer
+
+app = typer.Typer()

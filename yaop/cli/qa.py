@@ -1,0 +1,5 @@
+"""`qa`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`capture render`."""
+
+import typer
+
+app = typer.Typer()

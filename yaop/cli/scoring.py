@@ -1,0 +1,5 @@
+"""`score` and `fuse`."""
+
+import typer
+
+app = typer.Typer()

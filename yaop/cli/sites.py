@@ -1,0 +1,5 @@
+"""`dataset add-sites`."""
+
+import typer
+
+app = typer.Typer()

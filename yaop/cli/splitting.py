@@ -1,0 +1,5 @@
+"""`dataset split`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands that inspect and version a dataset."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""Labelling, field verification and quality checks."""

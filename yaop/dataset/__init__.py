@@ -1,0 +1,1 @@
+"""The store, its versions and splits, and the Hub."""

@@ -1,0 +1,72 @@
+"""Digests of content. docs/dataset-format.md specifies them, and no release may change them."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from yaop.records.rows import Visit
+from yaop.records.table import Table
+
+
+def _integers(values: pa.Array) -> bytes:
+    return bytes(values.to_numpy(zero_copy_only=False).astype("<i8").tobytes())
+
+
+def _columns(columns: Mapping[str, pa.Array]) -> Iterator[bytes]:
+    for name, values in sorted(columns.items()):
+        if values.null_count < len(values):
+            yield name.encode() + b"\0"
+            yield values.is_valid().to_numpy(zero_copy_only=False).tobytes()
+            yield from _values(values.drop_null())
+
+
+def _values(values: pa.Array) -> Iterator[bytes]:
+    if pa.types.is_struct(values.type):
+        yield from _columns({field.name: child for field, child in zip(values.type, values.flatten(), strict=True)})
+    elif pa.types.is_list(values.type):
+        yield _integers(pc.list_value_length(values))
+        yield from _values(values.flatten())
+    elif pa.types.is_string(values.type) or pa.types.is_binary(values.type):
+        yield _integers(pc.binary_length(values))
+        if len(values):
+            _, offsets, data = values.buffers()
+            ends = np.frombuffer(offsets, np.int32)[[values.offset, values.offset + len(values)]]
+            yield data[ends[0] : ends[1]]
+    elif pa.types.is_floating(values.type):
+        # Adding zero turns -0.0 into 0.0.
+        yield (values.to_numpy() + 0.0).astype("<f8").tobytes()
+    else:
+        yield _integers(values)
+
+
+def table_digest(table: Table[Any]) -> str:
+    """The SHA-256 of a table's sorted rows, less their private and local fields."""
+    digest = hashlib.sha256(len(table).to_bytes(8, "little"))
+    hashed = table.arrow.drop_columns(list(table.row_type.UNHASHED))
+    for part in _columns({name: hashed[name].combine_chunks() for name in hashed.column_names}):
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def version_hash(digests: Mapping[str, str]) -> str:
+    """The hash of a dataset, from the digests of its tables that have rows."""
+    return hashlib.sha256("".join(f"{name} {digests[name]}\n" for name in sorted(digests)).encode()).hexdigest()
+
+
+def seal_of(visit: Visit) -> str:
+    """The digest of a visit's salt and private fields."""
+    return hashlib.sha256(msgspec.json.encode([visit.salt, visit.observer, visit.note, visit.photos])).hexdigest()
+
+
+def sealed(visit: Visit) -> Visit:
+    """A new visit, with a seal if it has anything private. The salt is secret, so a name cannot be guessed from it."""
+    if visit.seal or not (visit.observer or visit.note or visit.photos):
+        return visit
+    salted = msgspec.structs.replace(visit, salt=secrets.token_hex(16))
+    return msgspec.structs.replace(salted, seal=seal_of(salted))

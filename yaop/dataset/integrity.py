@@ -1,0 +1,53 @@
+"""The rules that a dataset's tables keep, among themselves and over time."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow.compute as pc
+
+from yaop.dataset.store import Dataset
+from yaop.errors import InputError
+from yaop.records.rows import Visit
+from yaop.records.truth import boxes_of
+
+_UNIQUE_NAMES = ("images", "categories")
+_REFERENCES = (
+    ("labels", "image_id", "images"),
+    ("labels", "category_id", "categories"),
+    ("labels", "site_id", "sites"),
+    ("visits", "site_id", "sites"),
+    ("images", "terrain_id", "terrains"),
+)
+
+
+def require_consistent(dataset: Dataset, tables: Collection[str]) -> None:
+    """Stop at the first rule that one of these tables breaks."""
+    for name in tables:
+        for field in ("id", "name") if name in _UNIQUE_NAMES else ("id",):
+            counts = getattr(dataset, name).arrow[field].value_counts()
+            if len(repeated := counts.field("values").filter(pc.greater(counts.field("counts"), 1))):
+                raise InputError(f'{dataset}: two {name} have the {field} "{repeated[0]}".')
+    for name, field, target in _REFERENCES:
+        if name in tables or target in tables:
+            table = getattr(dataset, name)
+            used = table.arrow[field].drop_null()
+            if len(unknown := used.filter(pc.invert(pc.is_in(used, getattr(dataset, target).arrow["id"])))):
+                raise InputError(f'{dataset}: {name} refer to the {field} "{unknown[0]}", which is not in {target}.')
+    if "labels" in tables:
+        corners = boxes_of(dataset.labels).xyxy
+        sound = np.isfinite(corners).all(axis=1) & (corners[:, 2:] >= corners[:, :2]).all(axis=1)
+        for label in dataset.labels.where(~sound):
+            raise InputError(f"{dataset}: label {label.id} is inverted or not finite: {corners[~sound][0].tolist()}.")
+    if "visits" in tables:
+        _require_history_kept(dataset)
+
+
+def _require_history_kept(dataset: Dataset) -> None:
+    public = [field for field in Visit.__struct_fields__ if field not in Visit.UNHASHED]
+    for old in dataset.as_stored("visits"):
+        new = dataset.visits.by_id.get(old.id)
+        if new is None or any(getattr(old, field) != getattr(new, field) for field in public):
+            raise InputError(
+                f'{dataset}: the visit to "{old.site_id}" on {old.date} would be changed or removed. '
+                "Visits are only ever added; record a later one."
+            )

@@ -1,0 +1,107 @@
+"""Which images and labels count, for scoring, training and export alike."""
+
+from collections.abc import Collection
+from typing import Literal, get_args
+
+import numpy as np
+
+from yaop.dataset.store import Dataset
+from yaop.errors import InputError
+from yaop.records.rows import Image, SiteStatus, Split, ViewKind, Visit
+from yaop.records.table import Table
+from yaop.records.truth import Truth
+
+Unverified = Literal["ignore", "truth"]
+"""What unverified and inaccessible sites are in a dataset that has visits."""
+
+_SPLIT_NAMES: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+
+def split_named(name: str) -> Split | None:
+    """The split that a word such as `Valid` or `validation` means, if any."""
+    return _SPLIT_NAMES.get(name.strip().lower())
+
+
+def view_kinds(views: str | Collection[str]) -> tuple[ViewKind, ...]:
+    """The kinds of view in a list, or in text such as `ortho,optimal`."""
+    asked = {word.strip().lower() for word in (views.split(",") if isinstance(views, str) else views)}
+    if unknown := sorted(asked - set(get_args(ViewKind))):
+        raise InputError(f'"{unknown[0]}" is not a kind of view. Choose from ortho, optimal and multi.')
+    return tuple(kind for kind in get_args(ViewKind) if kind in asked)
+
+
+def choose_images(
+    images: Table[Image], name: object, *, split: str | None = None, views: str | Collection[str] | None = None
+) -> Table[Image]:
+    """The images of one split and of some kinds of view, reviewed or not. `name` is their source, for messages."""
+    if split is not None:
+        wanted = split_named(split)
+        if wanted is None or not (mask := images.has("split", [wanted])).any():
+            present = ", ".join(sorted(filter(None, set(images.column("split")))))
+            hint = f"It has: {present}." if present else "It has no splits; make them with `yaop dataset split`."
+            raise InputError(f'{name} has no images in a split "{split}". {hint}')
+        images = images.where(mask)
+    if views:
+        kinds = view_kinds(views)
+        if not (mask := images.has("view.kind", kinds)).any():
+            present = ", ".join(sorted(filter(None, set(images.column("view.kind")))))
+            hint = f"It has: {present}." if present else "Its images have no cameras; leave out --views."
+            raise InputError(f"{name} has no {' or '.join(kinds)} views{f' in {split}' if split else ''}. {hint}")
+        images = images.where(mask)
+    return images
+
+
+def latest_visits(visits: Table[Visit]) -> dict[str, Visit]:
+    """For each visited site, the visit that gives its status."""
+    return {visit.site_id: visit for visit in sorted(visits, key=lambda visit: (visit.date, visit.sequence))}
+
+
+def truth_of(
+    dataset: Dataset,
+    *,
+    split: str | None = None,
+    views: str | Collection[str] | None = None,
+    unverified: Unverified = "ignore",
+) -> Truth:
+    """The reviewed images of a split, with their truth, ignored regions and hard negatives."""
+    images = choose_images(dataset.images, dataset, split=split, views=views)
+    images = images.where(images.column("reviewed"))
+    labels = dataset.labels.where(
+        dataset.labels.has("image_id", images.column("id")) & ~dataset.labels.has("state", ["dismissed"])
+    )
+    visits = latest_visits(dataset.visits)
+    statuses: dict[str, SiteStatus] = {site: visit.status for site, visit in visits.items()}
+    reasons = {site: visit.reason or "unstated" for site, visit in visits.items() if visit.status == "rejected"}
+
+    confirmed = labels.has("site_id", (site for site, status in statuses.items() if status == "confirmed"))
+    rejected = labels.has("site_id", reasons)
+    # A model's own site or box earns nothing until it is confirmed: not even a region in which it cannot be wrong.
+    by_model = labels.has("origin", ["model"]) | labels.has(
+        "site_id", dataset.sites.where(dataset.sites.has("origin", ["model"])).column("id")
+    )
+    accepted = labels.has("state", ["accepted"]) | (by_model & confirmed)
+    unsure = np.zeros(len(labels), bool)
+    if visits and unverified == "ignore":
+        unsure = ~labels.has("site_id", [None]) & ~confirmed
+    counted = labels.with_column("crowd", labels.column("crowd") | unsure | ~accepted)
+    return Truth(
+        name=str(dataset),
+        categories=dataset.categories,
+        images=images,
+        labels=counted.where(~rejected & (accepted | ~by_model)),
+        files=dataset,
+        rejected=labels.where(rejected),
+        sites=dataset.sites,
+        statuses=statuses,
+        reasons=reasons,
+        left_out=dataset.images.without(images.column("id")),
+        version=dataset.hash,
+    )

@@ -1,0 +1,111 @@
+"""Committing, tagging, listing and restoring versions."""
+
+import os
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from yaop.dataset.editing import edit_dataset
+from yaop.dataset.manifest import Manifest, Version, find_version
+from yaop.dataset.store import ROW_TYPES, Dataset, DatasetRef, open_dataset, split_ref
+from yaop.errors import InputError
+from yaop.progress import log
+
+_TAG = re.compile(r"\w[\w.-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Commit:
+    """A version, as the log shows it."""
+
+    version: str
+    parent: str | None
+    tags: list[str]
+    time: str
+    message: str
+
+
+def _described(manifest: Manifest, version: Version) -> Commit:
+    tags = [tag for tag, tagged in manifest.tags.items() if tagged == version.hash]
+    return Commit(version.hash, version.parent, tags, version.time, version.message)
+
+
+def _tagged(dataset: Dataset, name: str, version_hash: str) -> Manifest:
+    if not _TAG.fullmatch(name) or name == "latest":
+        raise InputError(f'"{name}" cannot be a tag. Use letters, digits, dots and dashes, and not "latest".')
+    if (taken := dataset.manifest.tags.get(name, version_hash)) != version_hash:
+        raise InputError(f'{dataset}: the tag "{name}" already names version {taken[:12]}. Tags never move.')
+    return replace(dataset.manifest, tags=dataset.manifest.tags | {name: version_hash})
+
+
+def commit(folder: str | os.PathLike[str], message: str, *, tag: str | None = None) -> Commit:
+    """Record the working state as a version. It reads no image and no table."""
+    with edit_dataset(folder) as dataset:
+        if dataset.hash == dataset.manifest.head:
+            log.info("Nothing has changed since the last version.")
+        else:
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            version = Version(dataset.hash, dataset.manifest.head, message, now, dataset.stored)
+            dataset.manifest = replace(
+                dataset.manifest, head=version.hash, versions=(*dataset.manifest.versions, version)
+            )
+        if tag is not None:
+            dataset.manifest = _tagged(dataset, tag, dataset.hash)
+    return _described(dataset.manifest, find_version(dataset.root, dataset.manifest, "latest"))
+
+
+def tag_version(ref: str | os.PathLike[str], name: str) -> Commit:
+    """Give a name to `FOLDER@VERSION`, or to the folder's latest version."""
+    root, wanted = split_ref(ref)
+    with edit_dataset(root) as dataset:
+        version = find_version(root, dataset.manifest, wanted or "latest")
+        dataset.manifest = _tagged(dataset, name, version.hash)
+    return _described(dataset.manifest, version)
+
+
+def history(ref: DatasetRef) -> list[Commit]:
+    """Every version of a dataset, newest first."""
+    manifest = open_dataset(ref).manifest
+    return [_described(manifest, version) for version in reversed(manifest.versions)]
+
+
+@dataclass(frozen=True)
+class Restored:
+    """What `restore` did."""
+
+    version: str
+    visits_kept: int
+    """Visits made after that version. They stay, with their sites, as uncommitted changes."""
+
+
+def restore(ref: str | os.PathLike[str], version: str | None = None) -> Restored:
+    """Make an earlier version the working state. It refuses to replace uncommitted work."""
+    root, named = split_ref(ref)
+    wanted = version or named
+    if wanted is None:
+        raise InputError(f"name the version to restore, as in {root}@v1. `yaop dataset log` lists them.")
+    with edit_dataset(root) as dataset:
+        old = Dataset(root, dataset.manifest, find_version(root, dataset.manifest, wanted))
+        if not dataset.committed:
+            raise InputError(
+                f"{root} has uncommitted changes, which restoring would lose. "
+                "See them with `yaop dataset diff`, and commit them first."
+            )
+        later = dataset.visits.without(old.visits.column("id"))
+        visited = dataset.sites.where(dataset.sites.has("id", later.column("site_id")))
+        recaptured = dict(zip(dataset.images.column("pixels"), dataset.images.column("recaptured"), strict=True))
+        for name in ROW_TYPES.keys() - {"visits"}:
+            setattr(dataset, name, old.as_stored(name))
+        dataset.sites = visited.upsert(old.sites)
+        # Pixels captured again are in no hash, so no commit vouches for them.
+        dataset.images = old.images.with_column(
+            "recaptured",
+            [
+                recaptured.get(pixels) or earlier
+                for pixels, earlier in zip(old.images.column("pixels"), old.images.column("recaptured"), strict=True)
+            ],
+        )
+        dataset.manifest = replace(dataset.manifest, head=old.hash)
+    return Restored(old.hash, len(later))

@@ -1,0 +1,1 @@
+"""A tour of yaop on a synthetic landscape."""

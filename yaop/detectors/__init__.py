@@ -1,0 +1,1 @@
+"""Training detectors, and running any of them."""

@@ -1,0 +1,1 @@
+"""Truth and predictions in, scores and reports out."""

@@ -1,0 +1,1 @@
+"""Merging of overlapping boxes, as pure functions on arrays."""

@@ -1,0 +1,1 @@
+"""Boxes, the camera, terrain and rays."""

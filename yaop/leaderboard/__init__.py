@@ -1,0 +1,1 @@
+"""Boards, submissions, their verification and the site."""

@@ -1,0 +1,22 @@
+"""Notes and progress bars, both on standard error."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+log = logging.getLogger("yaop")
+"""`log.info` tells what was done; `log.warning` tells what was left out, and reaches Python callers too."""
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
+    """Iterate behind a bar with the time left, where there is a terminal to draw it on."""
+    if not sys.stderr.isatty():
+        return items
+    from rich import console, markup, progress
+
+    return progress.track(
+        items, markup.escape(description), total=total, console=console.Console(stderr=True), transient=True
+    )

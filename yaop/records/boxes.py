@@ -1,0 +1,85 @@
+"""The one array-backed type for labels and predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from yaop.arrays import Floats, Ints, Mask
+from yaop.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """N boxes over any number of images. `Boxes.of` builds one from looser input."""
+
+    xyxy: Floats
+    """N by 4: x1, y1, x2, y2 in pixels from the top-left corner of the upright image."""
+    image_id: Ints
+    category_id: Ints
+    score: Floats
+    """1 for labels."""
+    crowd: Mask
+    """Regions that count neither way."""
+    area: Floats
+    """COCO's area: the object's own where it is known, else the box's."""
+
+    @staticmethod
+    def of(
+        xyxy: ArrayLike,
+        *,
+        image_id: ArrayLike = 0,
+        category_id: ArrayLike = 1,
+        score: ArrayLike = 1.0,
+        crowd: ArrayLike = False,
+        area: ArrayLike | None = None,
+    ) -> "Boxes":
+        """Boxes from arrays or lists. A single value stands for every box."""
+        corners = np.ascontiguousarray(xyxy, dtype=np.float64)
+        if corners.size == 0:
+            corners = corners.reshape(0, 4)
+        if corners.ndim != 2 or corners.shape[1] != 4:
+            raise InputError(f"boxes must be N by 4 (x1, y1, x2, y2), but have the shape {corners.shape}.")
+
+        def per_box(name: str, values: ArrayLike, dtype: type) -> NDArray[Any]:
+            array: NDArray[Any] = np.asarray(values, dtype=dtype)
+            if array.ndim == 0:
+                return np.full(len(corners), array)
+            if array.shape != (len(corners),):
+                raise InputError(f"there are {len(corners)} boxes, but {name} has the shape {array.shape}.")
+            return np.ascontiguousarray(array)
+
+        if area is None:
+            area = (corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1])
+        return Boxes(
+            corners,
+            per_box("image_id", image_id, np.int64),
+            per_box("category_id", category_id, np.int64),
+            per_box("score", score, np.float64),
+            per_box("crowd", crowd, np.bool_),
+            per_box("area", area, np.float64),
+        )
+
+    @staticmethod
+    def join(parts: "Sequence[Boxes]") -> "Boxes":
+        """All the boxes of these parts, in order."""
+        parts = parts or [Boxes.of([])]
+        return Boxes(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Boxes)))
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def __getitem__(self, chosen: Mask | Ints | slice) -> "Boxes":
+        return Boxes(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A detector's boxes, with the image and category ids of the dataset that it ran on."""
+
+    boxes: Boxes
+    min_score: float | None = None
+    """The detector's own confidence threshold. The boxes are not cut at it, since AP needs them all."""
+    model: str | None = None

@@ -1,0 +1,188 @@
+"""The rows of a dataset's tables. Their annotations are the stored schema.
+
+A field added after a format's release must default to None: a column of nulls does not enter a version's hash.
+Geometries are WKB in WGS 84 longitude and latitude. A blob is a stored file, named `<sha256><suffix>`.
+"""
+
+import hashlib
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+ViewKind = Literal["ortho", "optimal", "multi"]
+Split = Literal["train", "val", "test"]
+Material = Literal["soil", "rock"]
+Movement = Literal["sliding", "falling", "flowing"]
+Sign = Literal["double_grooves", "armchair", "back_wall", "radial_cracks", "vegetation_change"]
+VisitStatus = Literal["confirmed", "rejected", "inaccessible"]
+SiteStatus = Literal["confirmed", "rejected", "inaccessible", "unverified"]
+ImageSource = Literal["imported", "rendered", "google-earth"]
+LabelOrigin = Literal["drawn", "projected", "imported", "model"]
+LabelState = Literal["accepted", "proposed", "dismissed"]
+
+
+def stable_id(*parts: str | int | float) -> int:
+    """An id that depends on its parts alone. It has at most 15 digits, so JavaScript and spreadsheets keep it."""
+    digest = hashlib.sha256("\x1f".join(map(str, parts)).encode()).digest()
+    return int.from_bytes(digest[:8]) >> 15
+
+
+class View(Struct, frozen=True, kw_only=True, gc=False):
+    """A camera, with the meanings of KML's LookAt: heading from true north, tilt 0 straight down, slant range."""
+
+    view_id: str
+    kind: ViewKind
+    target: str
+    """The id of the site, or the name of the grid cell, that the view is of."""
+    lon: float
+    lat: float
+    heading: float
+    tilt: float
+    range_m: float
+    fov_deg: float
+    """Horizontal."""
+    width_px: int
+    height_px: int
+    elevation_m: float | None = None
+    """Height of the point looked at; None puts it on the ground."""
+
+
+class Row(Struct, frozen=True, kw_only=True, gc=False):
+    """A table's row, identified by its `id`."""
+
+    UNHASHED: ClassVar[tuple[str, ...]] = ()
+    """Fields that are private or local to one copy, and so stay out of a version's hash."""
+
+
+class Category(Row, frozen=True, kw_only=True):
+    """A class of object."""
+
+    id: int
+    name: str
+
+
+class Image(Row, frozen=True, kw_only=True):
+    """A picture, whose pixels may be absent."""
+
+    UNHASHED = ("recaptured",)
+
+    id: int
+    name: str
+    """Unique; a relative path with forward slashes and the file's suffix."""
+    width_px: int
+    height_px: int
+    """The size is that of the upright image, after any EXIF rotation."""
+    pixels: str | None = None
+    """The blob that the labels were made on."""
+    recaptured: str | None = None
+    """A blob of the same view captured again, used where `pixels` was withheld."""
+    source: ImageSource = "imported"
+    synthetic: bool = False
+    licence: str | None = None
+    credit: str | None = None
+    split: Split | None = None
+    group: int | None = None
+    """Shared by images that show the same ground."""
+    reviewed: bool = False
+    """Whether its labels are complete. An image that is not reviewed never trains or scores."""
+    flags: tuple[str, ...] = ()
+    view: View | None = None
+    footprint: bytes | None = None
+    terrain_id: str | None = None
+
+
+class Label(Row, frozen=True, kw_only=True):
+    """A box, in pixels from the top-left corner of the upright image."""
+
+    id: int
+    image_id: int
+    category_id: int
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    site_id: str | None = None
+    origin: LabelOrigin = "imported"
+    state: LabelState = "accepted"
+    crowd: bool = False
+    area: float | None = None
+    """COCO's area, where it is not that of the box."""
+    visible: float | None = None
+    """The fraction of the site that the frame and the terrain leave in sight."""
+    score: float | None = None
+    """The confidence of the model that proposed it."""
+
+
+class Site(Row, frozen=True, kw_only=True):
+    """A suspected landslide."""
+
+    id: str
+    name: str
+    geometry: bytes | None = None
+    """A point or an outline; None for a site known only from images with no camera."""
+    origin: Literal["inventory", "drawn", "model"] = "inventory"
+    category: str = "landslide"
+    material: Material | None = None
+    movement: Movement | None = None
+    signs: tuple[Sign, ...] = ()
+    description: str | None = None
+    attributes: str | None = None
+    """The inventory's other columns, as a JSON object with sorted keys."""
+    saved_view: View | None = None
+    """The view that someone saved with the placemark."""
+    score: float | None = None
+
+
+class Visit(Row, frozen=True, kw_only=True):
+    """A field record. A site's latest visit, by date and then by sequence, gives its status."""
+
+    UNHASHED = ("observer", "note", "photos", "salt")
+
+    id: str
+    site_id: str
+    status: VisitStatus
+    date: str
+    """YYYY-MM-DD."""
+    sequence: int = 0
+    """The order among the site's visits of that day."""
+    reason: str | None = None
+    lon: float | None = None
+    lat: float | None = None
+    observer: str | None = None
+    note: str | None = None
+    photos: tuple[str, ...] = ()
+    salt: str | None = None
+    seal: str | None = None
+    """The salted digest that stands for the private fields in a version's hash. The store sets it."""
+
+
+class Decision(Row, frozen=True, kw_only=True):
+    """What was decided about the QA finding of this id."""
+
+    id: str
+    kind: str
+    verdict: Literal["accepted", "dismissed"]
+    reason: str | None = None
+
+
+class Area(Row, frozen=True, kw_only=True):
+    """Ground that is fully mapped, or that belongs to one split."""
+
+    id: str
+    geometry: bytes
+    role: Literal["mapped", "train", "val", "test"] = "mapped"
+
+
+class Terrain(Row, frozen=True, kw_only=True):
+    """An elevation model that images were captured with."""
+
+    UNHASHED = ("location", "blob")
+
+    id: str
+    """Derived from the heights, never from a path."""
+    credit: str | None = None
+    encoding: str | None = None
+    location: str | None = None
+    """Where it was read from."""
+    blob: str | None = None
+    """A stored copy."""

@@ -1,0 +1,119 @@
+"""An immutable table of rows of one type, held as Arrow columns and sorted by id."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import inspect
+from numpy.typing import ArrayLike, NDArray
+
+from yaop.records.rows import Row
+
+R = TypeVar("R", bound=Row)
+
+_PLAIN_TYPES = {
+    inspect.BoolType: pa.bool_(),
+    inspect.BytesType: pa.binary(),
+    inspect.FloatType: pa.float64(),
+    inspect.IntType: pa.int64(),
+    inspect.LiteralType: pa.string(),
+    inspect.StrType: pa.string(),
+}
+
+
+def _arrow_type(info: inspect.Type) -> pa.DataType:
+    match info:
+        case inspect.UnionType():
+            return _arrow_type(next(part for part in info.types if not isinstance(part, inspect.NoneType)))
+        case inspect.VarTupleType():
+            return pa.list_(_arrow_type(info.item_type))
+        case inspect.StructType():
+            return pa.struct([(field.name, _arrow_type(field.type)) for field in info.fields])
+    return _PLAIN_TYPES[type(info)]
+
+
+@cache
+def schema_of(row_type: type[Row]) -> pa.Schema:
+    """The Arrow schema that a row type's annotations describe."""
+    return pa.schema(_arrow_type(inspect.type_info(row_type)))
+
+
+class Table(Generic[R]):
+    """Iterate for rows; use `column`, `where` and `upsert` where a table may be large, as they build none."""
+
+    def __init__(self, row_type: type[R], arrow: pa.Table) -> None:
+        """Wrap columns that already have the row type's schema and are sorted by id."""
+        self.row_type = row_type
+        self.arrow = arrow
+
+    @staticmethod
+    def of(row_type: type[R], rows: Iterable[R] = ()) -> "Table[R]":
+        """A table of these rows."""
+        records = msgspec.to_builtins(list(rows), builtin_types=(bytes,))
+        arrow = pa.Table.from_struct_array(pa.array(records, pa.struct(schema_of(row_type))))
+        return Table(row_type, arrow.sort_by("id"))
+
+    @staticmethod
+    def from_columns(row_type: type[R], **columns: Any) -> "Table[R]":
+        """A table from whole columns; the fields left out take their defaults."""
+        schema, count = schema_of(row_type), len(columns["id"])
+        defaults = {
+            field.name: pa.repeat(pa.scalar(field.default, schema.field(field.name).type), count)
+            for field in msgspec.structs.fields(row_type)
+            if field.name not in columns and not field.required
+        }
+        return Table(row_type, pa.table(defaults | columns, schema=schema).sort_by("id"))
+
+    def __len__(self) -> int:
+        return int(self.arrow.num_rows)
+
+    def __iter__(self) -> Iterator[R]:
+        return iter(self.rows)
+
+    @cached_property
+    def rows(self) -> list[R]:
+        """Every row, in order of id."""
+        return [msgspec.convert(record, self.row_type, builtin_types=(bytes,)) for record in self.arrow.to_pylist()]
+
+    @cached_property
+    def by_id(self) -> dict[Any, R]:
+        """Every row, under its id."""
+        return dict(zip(self.arrow["id"].to_pylist(), self.rows, strict=True))
+
+    def _field(self, name: str) -> pa.ChunkedArray:
+        outer, _, inner = name.partition(".")
+        return pc.struct_field(self.arrow[outer], inner) if inner else self.arrow[outer]
+
+    def column(self, name: str) -> NDArray[Any]:
+        """One field, such as `split` or `view.tilt`, of every row. A null is NaN among numbers, else None."""
+        return np.asarray(self._field(name).to_numpy())
+
+    def has(self, name: str, values: Iterable[Any]) -> NDArray[np.bool_]:
+        """Which rows have one of these values in that field."""
+        field = self._field(name)
+        wanted = pa.array(values if isinstance(values, np.ndarray) else list(values), field.type)
+        return np.asarray(pc.is_in(field, wanted).to_numpy())
+
+    def where(self, mask: ArrayLike) -> "Table[R]":
+        """The rows at which the mask is true."""
+        return Table(self.row_type, self.arrow.filter(pa.array(mask, pa.bool_())))
+
+    def without(self, ids: Iterable[Any]) -> "Table[R]":
+        """All rows but those with these ids."""
+        return self.where(~self.has("id", ids))
+
+    def upsert(self, rows: "Table[R] | Iterable[R]") -> "Table[R]":
+        """These rows added, each in place of any that has its id."""
+        new = rows if isinstance(rows, Table) else Table.of(self.row_type, rows)
+        kept = self.without(new.column("id"))
+        return Table(self.row_type, pa.concat_tables([kept.arrow, new.arrow]).sort_by("id"))
+
+    def with_column(self, name: str, values: Any) -> "Table[R]":
+        """The same rows, with new values for one field other than the id."""
+        field = self.arrow.field(name)
+        index = self.arrow.schema.get_field_index(name)
+        return Table(self.row_type, self.arrow.set_column(index, field, pa.array(values, field.type)))

@@ -1,0 +1,1 @@
+"""Matching and metrics, as pure functions on arrays."""
