@@ -1,0 +1,103 @@
+"""A dataset in a few figures."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow.compute as pc
+
+from yaop.dataset.store import Dataset, DatasetRef, open_dataset
+from yaop.dataset.truth import latest_visits
+from yaop.records.table import Table
+
+
+@dataclass(frozen=True)
+class Funnel:
+    """How many interpreted sites survived the field."""
+
+    interpreted: int
+    visited: int
+    confirmed: int
+    rejected: int
+    inaccessible: int
+    unverified: int
+    rejected_by_reason: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Info:
+    """What a dataset holds."""
+
+    images: int
+    labels: int
+    """Accepted ones."""
+    sites: int
+    classes: list[str]
+    splits: dict[str, int]
+    version: str | None
+    """The hash of the version opened, or else of the last one committed."""
+    tags: list[str]
+    hash: str
+    """Of the content as it is now."""
+    uncommitted: bool
+    labels_by_class: dict[str, int]
+    proposals: int
+    not_reviewed: int
+    not_split: int
+    views: dict[str, int]
+    sources: dict[str, int]
+    licences: dict[str, int]
+    synthetic: bool
+    field_verified: bool
+    funnel: Funnel
+
+
+def _counts(table: Table[Any], field: str) -> dict[Any, int]:
+    values = pc.struct_field(table.arrow["view"], "kind") if field == "view" else table.arrow[field]
+    return {entry["values"]: entry["counts"] for entry in values.value_counts().to_pylist()}
+
+
+def funnel_of(dataset: Dataset) -> Funnel:
+    """The sites by the status that their latest visit gives them."""
+    visits = latest_visits(dataset.visits).values()
+    statuses = Counter(visit.status for visit in visits)
+    reasons = Counter(visit.reason or "unstated" for visit in visits if visit.status == "rejected")
+    return Funnel(
+        interpreted=len(dataset.sites),
+        visited=len(visits),
+        confirmed=statuses["confirmed"],
+        rejected=statuses["rejected"],
+        inaccessible=statuses["inaccessible"],
+        unverified=len(dataset.sites) - len(visits),
+        rejected_by_reason=dict(reasons.most_common()),
+    )
+
+
+def info(ref: DatasetRef) -> Info:
+    """Count a dataset's images, labels and sites. It reads no image."""
+    dataset = open_dataset(ref)
+    images, manifest = dataset.images, dataset.manifest
+    accepted = dataset.labels.where(dataset.labels.has("state", ["accepted"]))
+    per_class, splits, views = _counts(accepted, "category_id"), _counts(images, "split"), _counts(images, "view")
+    version = dataset.version.hash if dataset.version else manifest.head
+    return Info(
+        images=len(images),
+        labels=len(accepted),
+        sites=len(dataset.sites),
+        classes=[category.name for category in dataset.categories],
+        splits={name: splits[name] for name in ("train", "val", "test") if name in splits},
+        version=version,
+        tags=[tag for tag, tagged in manifest.tags.items() if tagged == version],
+        hash=dataset.hash,
+        uncommitted=dataset.hash != version,
+        labels_by_class={category.name: per_class.get(category.id, 0) for category in dataset.categories},
+        proposals=int(dataset.labels.has("state", ["proposed"]).sum()),
+        not_reviewed=int((~images.column("reviewed")).sum()),
+        not_split=splits.get(None, 0),
+        views={kind: views[kind] for kind in ("ortho", "optimal", "multi") if kind in views},
+        sources=dict(sorted(_counts(images, "source").items())),
+        licences=dict(sorted((name or "unknown", count) for name, count in _counts(images, "licence").items())),
+        synthetic=bool(images.column("synthetic").any()),
+        field_verified=len(dataset.visits) > 0,
+        funnel=funnel_of(dataset),
+    )

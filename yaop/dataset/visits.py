@@ -1,0 +1,67 @@
+"""Adding field visits to a dataset's history."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from yaop.dataset.editing import edit_dataset
+from yaop.dataset.store import Dataset
+from yaop.dataset.truth import latest_visits
+from yaop.records.rows import Visit
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What some visits changed."""
+
+    visits_added: int
+    already_known: int
+    sites_changed: int
+    """Sites whose status is now another."""
+    labels_changed: int
+    """The labels of those sites."""
+
+
+def _repeats(new: Visit, old: Visit) -> bool:
+    said = ("status", "reason", "lon", "lat")
+    if old.seal and not old.salt:
+        # This copy was published without the visit's private fields, so only the others can be compared.
+        return all(getattr(new, field) == getattr(old, field) for field in said)
+    return set(new.photos) <= set(old.photos) and all(
+        getattr(new, field) == getattr(old, field) for field in (*said, "observer", "note")
+    )
+
+
+def append_visits(dataset: Dataset, visits: Iterable[Visit], *, correcting: bool = False) -> Recorded:
+    """Add visits to a dataset that is being edited. Their `id` and `sequence` are set here.
+
+    A visit that the history already has is skipped, so an old form changes nothing. With `correcting`, only the
+    day's last visit counts as known, so that someone can go back to an earlier verdict.
+    """
+    days: defaultdict[tuple[str, str], list[Visit]] = defaultdict(list)
+    for old in sorted(dataset.visits, key=lambda visit: visit.sequence):
+        days[old.site_id, old.date].append(old)
+    added, known = [], 0
+    for visit in visits:
+        day = days[visit.site_id, visit.date]
+        if any(_repeats(visit, old) for old in (day[-1:] if correcting else day)):
+            known += 1
+            continue
+        sequence = day[-1].sequence + 1 if day else 0
+        day.append(replace(visit, id=f"{visit.site_id}@{visit.date}#{sequence}", sequence=sequence))
+        added.append(day[-1])
+    before = {site: visit.status for site, visit in latest_visits(dataset.visits).items()}
+    if added:
+        dataset.visits = dataset.visits.upsert(added)
+    changed = [site for site, visit in latest_visits(dataset.visits).items() if before.get(site) != visit.status]
+    labels = dataset.labels.has("site_id", changed) & ~dataset.labels.has("state", ["dismissed"])
+    return Recorded(len(added), known, len(changed), int(labels.sum()))
+
+
+def record_visits(folder: str | os.PathLike[str], visits: Iterable[Visit], *, correcting: bool = False) -> Recorded:
+    """`append_visits` as an edit of its own."""
+    with edit_dataset(folder) as dataset:
+        return append_visits(dataset, visits, correcting=correcting)

@@ -1,0 +1,48 @@
+"""Users' files as bytes, text and JSON."""
+
+import json
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from yaop.errors import InputError
+
+T = TypeVar("T")
+
+MAX_FILE_BYTES = 2 << 30
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    """A whole file, unless it is larger than the limit."""
+    if not path.is_file():
+        raise InputError(f"{path} is a folder, not a file." if path.is_dir() else f"{path}: there is no such file.")
+    if (size := path.stat().st_size) > limit:
+        raise InputError(f"{path} has {size / 2**20:,.0f} MB, and the limit is {limit / 2**20:,.0f} MB.")
+    return path.read_bytes()
+
+
+def decode(data: bytes, place: object) -> str:
+    """Unicode text, with or without a byte-order mark. A legacy code page cannot be told for sure, so it is refused."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f'{place}, line {line}: the text is not UTF-8. Save the file as UTF-8 (in a spreadsheet, "CSV UTF-8").'
+        ) from None
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    """A whole text file."""
+    return decode(read_bytes(path, limit), path)
+
+
+def read_json(path: Path, kind: type[T], limit: int = MAX_FILE_BYTES) -> T:
+    """A JSON file, checked against a type. Numbers may be written as strings."""
+    try:
+        return msgspec.json.decode(read_text(path, limit), type=kind, strict=False)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: {error}.") from None
+    except RecursionError:
+        raise InputError(f"{path}: the JSON is nested too deeply.") from None
