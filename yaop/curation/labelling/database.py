@@ -1,0 +1,45 @@
+"""Connecting FiftyOne to a database: the user's, else FiftyOne's own, else one that yaop runs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from yaop.curation.labelling.mongod import running_mongod
+from yaop.errors import InputError, require_extra
+
+
+def _has_own_database() -> bool:
+    from fiftyone.core import service
+
+    with suppress(service.ServiceExecutableNotFound):
+        return bool(service.DatabaseService.find_mongod())
+    return False
+
+
+@contextmanager
+def fiftyone_database(folder: Path) -> Iterator[None]:
+    """Make FiftyOne usable inside the block. `folder` holds the data if yaop has to run the database itself."""
+    require_extra("label")
+    # The environment, because FiftyOne reads its settings again in each process that it starts.
+    os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
+    import fiftyone as fo
+    from fiftyone.core.odm import database
+    from pymongo.errors import PyMongoError
+
+    fo.config.do_not_track = True
+    with ExitStack() as stack:
+        if fo.config.database_uri is None and not _has_own_database():
+            fo.config.database_uri = stack.enter_context(running_mongod(folder))
+            stack.callback(setattr, fo.config, "database_uri", None)
+            # FiftyOne keeps one connection and one object per dataset for the life of the process.
+            stack.callback(fo.Dataset._instances.clear)
+            stack.callback(database._disconnect)
+        try:
+            database.ensure_connection()
+        except (ConnectionError, PyMongoError, RuntimeError, ValueError) as error:
+            database._disconnect()
+            raise InputError(
+                f"FiftyOne cannot use its database: {error}. Check FIFTYONE_DATABASE_URI, or unset it."
+            ) from None
+        yield
