@@ -1,0 +1,1 @@
+"""The quality pass over a dataset."""

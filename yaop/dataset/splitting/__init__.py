@@ -1,0 +1,1 @@
+"""Splits in which no ground is seen twice."""

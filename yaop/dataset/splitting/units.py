@@ -1,0 +1,78 @@
+"""The units that a split moves, and the graph of which of them share ground."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from yaop.arrays import Floats, Ints, Mask
+from yaop.dataset.splitting.ground import Shapes, apart_m, footprints_of, meeting
+from yaop.dataset.splitting.links import SPLITS, UNPLACED, Cause, split_codes
+from yaop.records.rows import Image
+from yaop.records.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The views of one target are one unit, so twins stay together. Any other image is a unit by itself."""
+
+    of_image: Ints
+    splits: Ints
+    """Where each unit already is. A target's new views are a unit apart from its placed ones."""
+    ground: Shapes
+    centres: Floats
+    """Longitude and latitude, or NaN."""
+    graph: csr_array
+    """Symmetric. An entry ties two units, and is the metres between them where that is known."""
+
+    def __len__(self) -> int:
+        return len(self.splits)
+
+    def beside(self, chosen: Mask) -> Mask:
+        """The units that are tied to any of the chosen ones."""
+        return np.asarray(self.graph @ chosen.astype(np.float64) > 0)
+
+    def open_to(self, split: int, splits: Ints) -> Mask:
+        """The unplaced units that could join a split without sharing ground with another."""
+        return np.asarray((splits == UNPLACED) & ~self.beside((splits != UNPLACED) & (splits != split)))
+
+    def groups(self, splits: Ints) -> Ints:
+        """Numbers shared by units that chain together. What a split left out is no bridge between the rest."""
+        ties, placed = self.graph.tocoo(), splits != UNPLACED
+        kept = placed[ties.row] == placed[ties.col]
+        return components(csr_array((ties.data[kept], (ties.row[kept], ties.col[kept])), shape=ties.shape))
+
+
+def components(graph: csr_array) -> Ints:
+    """For each unit, the number of its connected component."""
+    return np.asarray(connected_components(graph, directed=False)[1], np.int64)
+
+
+def units_of(images: Table[Image], links: dict[Cause, Ints], buffer_m: float) -> Units:
+    """Tie units that are linked, or whose footprints come within `buffer_m` of each other."""
+    splits, targets = split_codes(images), images.column("view.target")
+    numbers: dict[object, int] = {}
+    keys = (row if target is None else (target, splits[row]) for row, target in enumerate(targets))
+    of_image = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+    count, first = len(numbers), np.unique(of_image, return_index=True)[1]
+
+    footprints = footprints_of(images)
+    ground = footprints[first]
+    order = np.argsort(of_image, kind="stable")
+    for unit, rows in enumerate(np.split(order, np.cumsum(np.bincount(of_image))[:-1])):
+        if len(rows) > 1:
+            ground[unit] = shapely.union_all(footprints[rows])
+    centres = np.column_stack([images.column("view.lon"), images.column("view.lat")])[first]
+
+    pairs = np.concatenate([meeting(ground, ground, buffer_m), *(of_image[pairs] for pairs in links.values())])
+    pairs = pairs[pairs[:, 0] != pairs[:, 1]]
+    one, other = np.divmod(np.unique(np.concatenate([pairs @ [count, 1], pairs @ [1, count]])), count)
+    lengths = np.fmax(apart_m(centres[one], centres[other]), 1)
+    return Units(of_image, splits[first], ground, centres, csr_array((lengths, (one, other)), shape=(count, count)))
+
+
+def split_names(splits: Ints) -> list[str | None]:
+    """Codes as the names that a dataset stores."""
+    return [None if split == UNPLACED else SPLITS[split] for split in splits.tolist()]
