@@ -1,0 +1,68 @@
+"""Axis-aligned boxes as x1, y1, x2, y2 along the last axis.
+
+Every function broadcasts, so `iou(a[:, None], b[None])` compares all with all.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from yaop.arrays import Floats
+
+
+def area(xyxy: Floats) -> Floats:
+    """Width times height."""
+    return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
+
+
+def intersection(a: Floats, b: Floats) -> Floats:
+    """The area that two boxes share."""
+    sides = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
+    return np.asarray(sides[..., 0] * sides[..., 1])
+
+
+def _fraction(shared: Floats, whole: Floats) -> Floats:
+    return np.asarray(shared / np.where(shared > 0, whole, 1))
+
+
+def iou(a: Floats, b: Floats) -> Floats:
+    """Intersection over union; 0 for boxes with no area."""
+    shared = intersection(a, b)
+    return _fraction(shared, area(a) + area(b) - shared)
+
+
+def covered(a: Floats, b: Floats) -> Floats:
+    """The fraction of `a` that lies in `b`."""
+    return _fraction(intersection(a, b), area(a))
+
+
+def clip(xyxy: Floats, width: ArrayLike, height: ArrayLike) -> Floats:
+    """Boxes cut to their frames."""
+    return np.asarray(np.clip(xyxy, 0, np.stack(np.broadcast_arrays(width, height, width, height), axis=-1)))
+
+
+def from_xywh(xywh: Floats) -> Floats:
+    """Corners from COCO's top-left corner and size."""
+    xyxy = np.array(xywh, np.float64)
+    xyxy[..., 2] += xyxy[..., 0]
+    xyxy[..., 3] += xyxy[..., 1]
+    return xyxy
+
+
+def to_xywh(xyxy: Floats) -> Floats:
+    """COCO's top-left corner and size. A size that went through `from_xywh` comes back as it was typed."""
+    near, far = xyxy[..., :2], xyxy[..., 2:]
+    size = far - near
+    typed = size.round(9)
+    return np.concatenate([near, np.where(near + typed == far, typed, size)], axis=-1)
+
+
+def from_centres(cxcywh: Floats) -> Floats:
+    """Corners from YOLO's centre and size."""
+    centre, half = cxcywh[..., :2], cxcywh[..., 2:] / 2
+    return np.concatenate([centre - half, centre + half], axis=-1)
+
+
+def to_centres(xyxy: Floats) -> Floats:
+    """YOLO's centre and size."""
+    near, far = xyxy[..., :2], xyxy[..., 2:]
+    return np.concatenate([(near + far) / 2, far - near], axis=-1)
