@@ -1,0 +1,140 @@
+"""The one clustering kernel, for fusion over models and over views.
+
+By falling score, each box joins the cluster whose fused box it overlaps most, or else starts one. Clusters are found
+through a tree whose leaves are the boxes along a Z-order curve. A cluster lives in the leaf of its first box, and the
+nodes above grow as it moves, so the search is exact for any mix of sizes and any unit of length.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from yaop.arrays import Floats, Ints
+from yaop.geometry.ordering import group_starts, order_by
+from yaop.kernels import kernel
+
+_FAN = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """Clusters by group, and then by the score of their best box."""
+
+    xyxy: Floats
+    """The members' corners, averaged with their scores as weights."""
+    best: Ints
+    """The row of each cluster's best box."""
+    cluster_of: Ints
+    """The cluster that each box went into."""
+
+    def members(self) -> list[Ints]:
+        """The rows of the boxes in each cluster."""
+        starts = group_starts(self.cluster_of, len(self.best))
+        return np.split(np.argsort(self.cluster_of, kind="stable"), starts[1:])[:-1]
+
+    def total(self, values: Floats) -> Floats:
+        """The sum over each cluster of a value that every box has."""
+        return np.bincount(self.cluster_of, values, len(self.best)).astype(np.float64)
+
+
+@kernel()
+def _z_order(xyxy: Floats, starts: Ints) -> Floats:
+    """Each centre's distance along a Z-order curve over its group, in 52 bits so that a float holds it."""
+    distance = np.zeros((len(xyxy), 1))
+    for group in range(len(starts) - 1):
+        for axis in range(2):
+            low, high = np.inf, -np.inf
+            for box in range(starts[group], starts[group + 1]):
+                low, high = min(low, xyxy[box, axis]), max(high, xyxy[box, axis + 2])
+            scale = (2**26 - 1) / (high - low) if high > low else 0.0
+            for box in range(starts[group], starts[group + 1]):
+                cell = int(((xyxy[box, axis] + xyxy[box, axis + 2]) / 2 - low) * scale)
+                cell = (cell | cell << 16) & 0x0000FFFF0000FFFF
+                cell = (cell | cell << 8) & 0x00FF00FF00FF00FF
+                cell = (cell | cell << 4) & 0x0F0F0F0F0F0F0F0F
+                cell = (cell | cell << 2) & 0x3333333333333333
+                distance[box, 0] += ((cell | cell << 1) & 0x5555555555555555) << axis
+    return distance
+
+
+@kernel()
+def _first_leaf(leaves: int) -> int:
+    """How many nodes a full tree has above that many leaves. Node n has the children n * _FAN + 1 and up."""
+    nodes, width = 1, _FAN
+    while width < leaves:
+        nodes, width = nodes + width, width * _FAN
+    return nodes
+
+
+@kernel()
+def _cluster(
+    xyxy: Floats, score: Floats, starts: Ints, leaf_of: Ints, min_overlap: float, over_smaller: bool
+) -> tuple[Floats, Ints, Ints]:
+    fused, weight = np.empty((len(xyxy), 4)), np.empty(len(xyxy))
+    best, cluster_of, clusters = np.empty(len(xyxy), np.int64), np.empty(len(xyxy), np.int64), 0
+    tenant = np.empty(len(xyxy), np.int64)
+    pending = np.empty(32 * _FAN, np.int64)
+    for group in range(len(starts) - 1):
+        start, end = starts[group], starts[group + 1]
+        first_leaf = _first_leaf(end - start)
+        bounds = np.empty((first_leaf + end - start + _FAN, 4))
+        for node in range(len(bounds)):
+            bounds[node, 0], bounds[node, 1], bounds[node, 2], bounds[node, 3] = np.inf, np.inf, -np.inf, -np.inf
+        for box in range(start, end):
+            x1, y1, x2, y2 = xyxy[box, 0], xyxy[box, 1], xyxy[box, 2], xyxy[box, 3]
+            area = (x2 - x1) * (y2 - y1)
+            chosen, chosen_overlap = -1, min_overlap
+            pending[0], waiting = 0, 1
+            while waiting:
+                waiting -= 1
+                first_child = pending[waiting] * _FAN + 1
+                for node in range(first_child, first_child + _FAN):
+                    left, top, right, bottom = bounds[node, 0], bounds[node, 1], bounds[node, 2], bounds[node, 3]
+                    shared = max(min(x2, right) - max(x1, left), 0.0) * max(min(y2, bottom) - max(y1, top), 0.0)
+                    # No cluster under a node has a higher IoU than the share of the box that the node covers.
+                    if shared <= (0.0 if over_smaller else min_overlap * area * (1 - 1e-9)):
+                        continue
+                    if node < first_leaf:
+                        pending[waiting] = node
+                        waiting += 1
+                        continue
+                    other, cluster = (right - left) * (bottom - top), tenant[start + node - first_leaf]
+                    overlap = shared / (min(area, other) if over_smaller else area + other - shared)
+                    if overlap > chosen_overlap or (overlap == chosen_overlap and cluster < chosen):
+                        chosen, chosen_overlap = cluster, overlap
+            if chosen < 0:
+                chosen, clusters = clusters, clusters + 1
+                best[chosen], weight[chosen], tenant[leaf_of[box]] = box, 0.0, chosen
+                fused[chosen, 0], fused[chosen, 1], fused[chosen, 2], fused[chosen, 3] = x1, y1, x2, y2
+            cluster_of[box] = chosen
+            weight[chosen] += score[box]
+            pull = score[box] / weight[chosen] if weight[chosen] > 0 else 0.0
+            node = first_leaf + leaf_of[best[chosen]] - start
+            for side in range(4):
+                fused[chosen, side] += (xyxy[box, side] - fused[chosen, side]) * pull
+                bounds[node, side] = fused[chosen, side]
+            while node:
+                node = (node - 1) // _FAN
+                for axis in range(2):
+                    bounds[node, axis] = min(bounds[node, axis], fused[chosen, axis])
+                    bounds[node, axis + 2] = max(bounds[node, axis + 2], fused[chosen, axis + 2])
+    return fused[:clusters], best[:clusters], cluster_of
+
+
+def cluster_boxes(
+    xyxy: Floats, score: Floats, group: Ints, *, min_overlap: float, over: Literal["union", "smaller"] = "union"
+) -> Clusters:
+    """Cluster the boxes of each group (numbered from 0) that overlap by more than `min_overlap`.
+
+    Overlap is the intersection over the union, or over the smaller box, which suits views that see only a part of an
+    object. Equal scores are taken in order of coordinates, so the order of the rows does not matter.
+    """
+    order = order_by(group, np.column_stack([-score, xyxy]))
+    xyxy, starts = xyxy.take(order, axis=0), group_starts(group, 0)
+    leaf_of = np.empty_like(order)
+    leaf_of[order_by(group[order], _z_order(xyxy, starts))] = np.arange(len(order))
+    fused, best, ranked_cluster = _cluster(xyxy, score[order], starts, leaf_of, float(min_overlap), over == "smaller")
+    cluster_of = np.empty_like(order)
+    cluster_of[order] = ranked_cluster
+    return Clusters(fused, order[best], cluster_of)
