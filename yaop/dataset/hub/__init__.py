@@ -1,0 +1,1 @@
+"""Releases of a dataset on the Hugging Face Hub."""
