@@ -6,11 +6,14 @@ from .curation.field.exporting import export_field_kit as export_field_kit
 from .curation.field.importing import import_visits as import_visits
 from .curation.labelling.session import label as label
 from .curation.qa.run import qa as qa
+from .dataset.checking import check as check
+from .dataset.differences import diff as diff
 from .dataset.editing import edit_dataset as edit_dataset
 from .dataset.exporting import export_dataset as export_dataset
 from .dataset.hub.pulling import pull as pull
 from .dataset.hub.pushing import push as push
 from .dataset.importing import import_dataset as import_dataset
+from .dataset.info import info as info
 from .dataset.sites import add_sites as add_sites
 from .dataset.splitting.split import split_dataset as split_dataset
 from .dataset.store import Dataset as Dataset
@@ -19,6 +22,7 @@ from .dataset.versions import commit as commit
 from .dataset.versions import history as history
 from .dataset.versions import restore as restore
 from .dataset.versions import tag_version as tag_version
+from .dataset.visits import record_visits as record_visits
 from .detectors.prediction import predict as predict
 from .detectors.training import train as train
 from .errors import CheckError as CheckError

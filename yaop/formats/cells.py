@@ -47,7 +47,9 @@ def date_readings(text: str) -> dict[DateOrder, date]:
     if short is None:
         try:
             # A part that the text leaves out comes from the default, so two defaults reveal it.
-            days = {parser.parse(plain, datetime(year, n, n), ignoretz=True).date() for year, n in ((4, 1), (8, 3))}
+            days = {
+                parser.parse(plain, default=datetime(year, n, n), ignoretz=True).date() for year, n in ((4, 1), (8, 3))
+            }
         except (ValueError, OverflowError):
             return {}
         return dict.fromkeys(("dmy", "mdy"), days.pop()) if len(days) == 1 and not re.fullmatch(r"\d{6}", plain) else {}

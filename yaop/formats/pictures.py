@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from yaop.arrays import Pixels
 from yaop.errors import InputError
@@ -48,7 +48,7 @@ def open_picture(source: bytes | Path, place: object) -> Iterator[Image.Image]:
                 yield image
         except Image.DecompressionBombError:
             raise InputError(too_large) from None
-        except Image.UnidentifiedImageError:
+        except UnidentifiedImageError:
             raise InputError(f"{place} is not a JPEG, PNG, TIFF, BMP or WebP image.") from None
         except (OSError, SyntaxError, EOFError) as error:
             raise InputError(f"{place} is a damaged image: {error}.") from None

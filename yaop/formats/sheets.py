@@ -57,7 +57,7 @@ def _workbook_tables(path: Path) -> Iterator[tuple[str, Iterable[Sequence[str]]]
         try:
             for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
                 # Some programs declare a size that is too small, which would cut rows off.
-                sheet.reset_dimensions()  # type: ignore[attr-defined]
+                sheet.reset_dimensions()
                 rows = islice(sheet.iter_rows(values_only=True), MAX_ROWS + HEADER_WITHIN_ROWS + 1)
                 yield f'{path}, sheet "{sheet.title}"', [list(map(_cell_text, row[: MAX_COLUMNS + 1])) for row in rows]
         except (KeyError, ValueError, TypeError, SyntaxError, OSError) as error:

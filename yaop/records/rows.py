@@ -105,6 +105,8 @@ class Label(Row, frozen=True, kw_only=True):
     origin: LabelOrigin = "imported"
     state: LabelState = "accepted"
     crowd: bool = False
+    difficult: bool | None = None
+    """Pascal VOC's flag, kept for export. Such a box counts as truth."""
     area: float | None = None
     """COCO's area, where it is not that of the box."""
     visible: float | None = None

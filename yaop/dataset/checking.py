@@ -1,0 +1,106 @@
+"""Recomputing every hash in a dataset."""
+
+import hashlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from yaop.dataset.blobs import blob_path
+from yaop.dataset.hashing import seal_of, table_digest
+from yaop.dataset.integrity import require_consistent
+from yaop.dataset.manifest import StoredTable, hash_of, read_manifest
+from yaop.dataset.store import ROW_TYPES, Dataset, DatasetRef, parse_table, split_ref, table_path
+from yaop.errors import InputError
+from yaop.progress import track
+from yaop.records.table import Table
+
+WITHHELD_NOTE = "withheld"
+"""The manifest note by which a pulled copy says that absent pixels were never sent."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The outcome of `check`."""
+
+    ok: bool
+    versions: int
+    tables: int
+    files: int
+    withheld: int
+    """Images whose pixels a release left out."""
+    problems: list[str]
+
+
+def _read_table(root: Path, name: str, stored: StoredTable) -> Table[Any]:
+    path = table_path(root, stored)
+    if not path.exists():
+        raise InputError(f"{path}, a table of {name}, is missing.")
+    data = path.read_bytes()
+    if hashlib.sha256(data).hexdigest() != stored.file:
+        raise InputError(f"{path}, a table of {name}, has been changed or damaged.")
+    table = parse_table(ROW_TYPES[name], data, path)
+    if table_digest(table) != stored.digest:
+        raise InputError(f"{path} does not hold the {name} that the manifest says it does.")
+    return table
+
+
+def _blobs_of(name: str, table: Table[Any]) -> Iterator[tuple[str | None, str]]:
+    if name == "images":
+        for field in ("pixels", "recaptured"):
+            yield from zip(table.column(field), map('the image "{}"'.format, table.column("name")), strict=True)
+    elif name == "visits":
+        yield from ((photo, f'a photo of the visit "{visit.id}"') for visit in table for photo in visit.photos)
+    elif name == "terrains":
+        yield from ((terrain.blob, f'the terrain "{terrain.id}"') for terrain in table)
+
+
+def _fault(path: Path) -> str | None:
+    if not path.exists():
+        return "is missing"
+    with path.open("rb") as file:
+        return None if hashlib.file_digest(file, "sha256").hexdigest() == path.stem else "has been changed or damaged"
+
+
+def check(ref: DatasetRef) -> Checked:
+    """Verify every version, table, seal and stored file of a dataset against its hash."""
+    root = ref.root if isinstance(ref, Dataset) else split_ref(ref)[0]
+    manifest = read_manifest(root)
+    problems = [
+        f"version {version.hash[:12]} is not the hash of its tables."
+        for version in manifest.versions
+        if hash_of(version.tables) != version.hash
+    ]
+    known = {version.hash for version in manifest.versions}
+    problems += [f'the tag "{tag}" names no version.' for tag, named in manifest.tags.items() if named not in known]
+
+    states = [manifest.tables, *(version.tables for version in manifest.versions)]
+    tables = dict.fromkeys(item for state in states for item in state.items())
+    blobs: dict[str, str] = {}
+    for name, stored in tables:
+        try:
+            table = _read_table(root, name, stored)
+        except InputError as error:
+            problems.append(str(error))
+            continue
+        blobs |= {blob: owner for blob, owner in _blobs_of(name, table) if blob}
+        if name == "visits":
+            broken = [visit.id for visit in table if visit.salt and visit.seal != seal_of(visit)]
+            problems += [f'the private fields of the visit "{visit}" do not match its seal.' for visit in broken]
+    if not problems:
+        try:
+            require_consistent(Dataset(root, manifest), ROW_TYPES)
+        except InputError as error:
+            problems.append(str(error))
+
+    withheld = 0
+    paths = [blob_path(root, name) for name in blobs]
+    with ThreadPoolExecutor(4) as pool:
+        faults = track(pool.map(_fault, paths), "Checking", len(paths))
+        for fault, path, owner in zip(faults, paths, blobs.values(), strict=True):
+            if fault == "is missing" and WITHHELD_NOTE in manifest.notes and owner.startswith("the image"):
+                withheld += 1
+            elif fault:
+                problems.append(f"{path}, {owner}, {fault}.")
+    return Checked(not problems, len(manifest.versions), len(tables), len(paths) - withheld, withheld, problems)

@@ -1,0 +1,53 @@
+"""A diff as a page that shows the boxes that changed."""
+
+from pathlib import Path
+
+from markupsafe import Markup
+
+from yaop import atomic
+from yaop.dataset.differences import Diff, describe
+from yaop.dataset.store import Dataset
+from yaop.pages import thumbnails
+from yaop.pages.html import render_page
+from yaop.pages.thumbnails import Mark, thumbnail
+
+MAX_PICTURES = 200
+MAX_LINES = 500
+
+
+def _picture(image_id: int, changed: set[int | str], before: Dataset, after: Dataset) -> tuple[str, Markup]:
+    marks = []
+    for dataset, colour in ((before, thumbnails.WRONG), (after, thumbnails.PREDICTED)):
+        for label in dataset.labels.where(dataset.labels.has("image_id", [image_id])):
+            corners = (label.x1, label.y1, label.x2, label.y2)
+            if label.id in changed:
+                text = "" if label.state == "accepted" else label.state
+                marks.append(Mark(corners, colour, text, dashed=dataset is before))
+            elif dataset is after and label.state == "accepted":
+                marks.append(Mark(corners, thumbnails.IGNORED))
+    dataset = after if after.images.has("id", [image_id]).any() else before
+    (image,) = dataset.images.where(dataset.images.has("id", [image_id]))
+    return image.name, thumbnail(image, dataset.pixels_path(image), marks)
+
+
+def write_diff_page(result: Diff, before: Dataset, after: Dataset, path: Path) -> None:
+    """Write one self-contained page."""
+    changed = {change.id for change in result.labels}
+    touched = {
+        image_id
+        for dataset in (before, after)
+        for image_id in dataset.labels.where(dataset.labels.has("id", changed)).column("image_id").tolist()
+    }
+    page = render_page(
+        "yaop.dataset",
+        "diff.html",
+        diff=result,
+        name=after.root.resolve().name,
+        synthetic=bool(after.images.column("synthetic").any()),
+        pictures=sorted(_picture(image_id, changed, before, after) for image_id in sorted(touched)[:MAX_PICTURES]),
+        touched=len(touched),
+        describe=describe,
+        max_lines=MAX_LINES,
+        colours=thumbnails,
+    )
+    atomic.write_text(path, page)
