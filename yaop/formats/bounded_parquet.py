@@ -1,0 +1,30 @@
+"""Parquet files from strangers, which may unpack to far more than their size."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from yaop.errors import InputError
+
+
+def require_bounded(path: Path, *, max_values: int, max_bytes: int) -> None:
+    """Refuse a file with more values in one column, or more bytes once unpacked, without holding it in memory."""
+    too_large = InputError(
+        f"{path} unpacks to more than the limit of {max_values:,} rows and {max_bytes / 2**20:,.0f} MB."
+    )
+    try:
+        with pq.ParquetFile(path) as file:
+            groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+            columns = [[group.column(index) for group in groups] for index in range(file.metadata.num_columns)]
+            if sum(chunk.total_uncompressed_size for column in columns for chunk in column) > max_bytes or any(
+                sum(chunk.num_values for chunk in column) > max_values for column in columns
+            ):
+                raise too_large
+            # The footer counts a repeated string once.
+            unpacked = 0
+            for batch in file.iter_batches(batch_size=1024):
+                if (unpacked := unpacked + batch.nbytes) > max_bytes:
+                    raise too_large
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a readable Parquet file: {error}.") from None

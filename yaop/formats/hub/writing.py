@@ -1,0 +1,104 @@
+"""Writing shards, and the card's header that tells `load_dataset` which belong together."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from pathlib import Path
+from typing import Any, get_args
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from yaop import atomic
+from yaop.formats.hub.columns import Rows, shard_schema
+from yaop.progress import track
+from yaop.records.rows import Image, ViewKind
+from yaop.records.truth import Truth
+
+UNLABELLED = "unlabelled"
+SPLIT_NAMES = {"train": "train", "val": "validation", "test": "test", None: "unassigned"}
+
+_UNPOSED = "unposed"
+# The Hub's viewer reads a whole row group to show one row, and asks for small ones where rows hold images.
+_GROUP_ROWS = 100
+_GROUP_BYTES = 32 << 20
+_SHARD_GROUPS = 16
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An image, and where in the layout it goes."""
+
+    image: Image
+    kind: ViewKind | None
+    split: str
+
+    @staticmethod
+    def of(image: Image) -> "Placed":
+        """The usual place: under its kind of view and its split."""
+        return Placed(image, image.view and image.view.kind, SPLIT_NAMES[image.split] if image.reviewed else UNLABELLED)
+
+
+def write_shards(
+    truth: Truth, images: Iterable[Placed], read: Callable[[Image], bytes | None], folder: Path
+) -> list[dict[str, Any]]:
+    """Write each image once, with the pixels that `read` gives, and return the configurations for the card."""
+    shelves: defaultdict[tuple[str, str], list[Placed]] = defaultdict(list)
+    for placed in images:
+        shelves[placed.kind or _UNPOSED, placed.split].append(placed)
+    schema, rows = shard_schema(truth), Rows(truth)
+    for (kind, split), shelf in shelves.items():
+        (folder / "data" / kind).mkdir(parents=True, exist_ok=True)
+        groups = _row_groups(rows.row(one.image, one.kind, read(one.image)) for one in track(shelf, f"{kind} {split}"))
+        for number, first in zip(count(), groups):
+            with pq.ParquetWriter(folder / "data" / kind / f"{split}-{number:05}.parquet", schema) as shard:
+                for group in chain([first], islice(groups, _SHARD_GROUPS - 1)):
+                    shard.write_table(pa.Table.from_pylist(group, schema))
+    kinds = [kind for kind in get_args(ViewKind) if any(kind == shelf[0] for shelf in shelves)]
+    return [_configuration("default", list(shelves))] + [
+        _configuration(kind, [shelf for shelf in shelves if shelf[0] == kind]) for kind in kinds
+    ]
+
+
+def _row_groups(rows: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    group, size = [], 0
+    for row in rows:
+        group.append(row)
+        size += len(row["image"]["bytes"]) if row["image"] else 0
+        if len(group) == _GROUP_ROWS or size >= _GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _configuration(name: str, shelves: list[tuple[str, str]]) -> dict[str, Any]:
+    paths = {
+        split: sorted(f"data/{kind}/{split}-*.parquet" for kind, its in shelves if its == split)
+        for split in (*SPLIT_NAMES.values(), UNLABELLED)
+    }
+    return {
+        "config_name": name,
+        "data_files": [{"split": split, "path": path} for split, path in paths.items() if path],
+    }
+
+
+def card_header(configurations: list[dict[str, Any]], **metadata: Any) -> str:
+    """The YAML block that a dataset card starts with."""
+    from huggingface_hub import DatasetCardData
+
+    header = DatasetCardData(task_categories=["object-detection"], configs=configurations, **metadata)
+    return f"---\n{header.to_yaml(line_break=chr(10))}\n---\n"
+
+
+def write_hub_layout(truth: Truth, folder: Path) -> None:
+    """Write a folder that `load_dataset` reads, with every image whose pixels are at hand embedded."""
+
+    def read(image: Image) -> bytes | None:
+        path = truth.files.pixels_path(image)
+        return path.read_bytes() if path else None
+
+    atomic.write_text(
+        folder / "README.md", card_header(write_shards(truth, map(Placed.of, truth.images), read, folder))
+    )
