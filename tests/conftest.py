@@ -8,6 +8,8 @@ from hypothesis import settings
 
 from yaop.cli.main import run
 
+pytest_plugins = ["tests.hub_server"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from yaop import atomic
@@ -20,6 +20,20 @@ MAX_COLUMNS = 1_000
 HEADER_WITHIN_ROWS = 50
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+Required = Collection[str | tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table's filled rows, with the cells of `SheetRow` in one list for each column."""
+
+    place: str
+    numbers: list[int]
+    """Of the rows, as a spreadsheet shows them."""
+    cells: dict[str, list[str]]
+    others: dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -46,10 +60,25 @@ def heading_key(heading: str) -> str:
 def _cell_text(value: object) -> str:
     if isinstance(value, datetime):
         return value.isoformat(sep=" ").removesuffix(" 00:00:00")
-    return "" if value is None else str(value)
+    return "" if value is None else unicodedata.normalize("NFC", str(value))
 
 
-def _workbook_tables(path: Path) -> Iterator[tuple[str, Iterable[Sequence[str]]]]:
+@dataclass(frozen=True)
+class _Header:
+    """Finds the header: the first row that has every required column."""
+
+    names: dict[str, str]
+    required: list[tuple[str, ...]]
+
+    def missing(self, row: Sequence[str]) -> list[tuple[str, ...]]:
+        present = {self.names.get(heading_key(heading)) for heading in row[:MAX_COLUMNS]}
+        return [choices for choices in self.required if present.isdisjoint(choices)]
+
+    def fewest_missing(self, rows: Iterable[Sequence[str]]) -> list[tuple[str, ...]]:
+        return min(map(self.missing, islice(rows, HEADER_WITHIN_ROWS)), key=len, default=self.required)
+
+
+def _workbook_tables(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
     import openpyxl
 
     data = read_bytes(path)
@@ -58,81 +87,93 @@ def _workbook_tables(path: Path) -> Iterator[tuple[str, Iterable[Sequence[str]]]
             for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
                 # Some programs declare a size that is too small, which would cut rows off.
                 sheet.reset_dimensions()
-                rows = islice(sheet.iter_rows(values_only=True), MAX_ROWS + HEADER_WITHIN_ROWS + 1)
+                rows = islice(sheet.iter_rows(values_only=True), MAX_ROWS + 1)
                 yield f'{path}, sheet "{sheet.title}"', [list(map(_cell_text, row[: MAX_COLUMNS + 1])) for row in rows]
         except (KeyError, ValueError, TypeError, SyntaxError, OSError) as error:
             raise InputError(f"{path} is not a readable XLSX workbook: {error}.") from None
 
 
-def _csv_rows(path: Path, text: str, separator: str) -> Iterator[Sequence[str]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+def _csv_table(path: Path, header: _Header) -> list[list[str]]:
+    text = unicodedata.normalize("NFC", read_text(path))
+    # The separator is the one under which the header appears.
+    start = text[: csv.field_size_limit()]
+    separator = min(
+        ",;\t|",
+        key=lambda mark: len(
+            header.fewest_missing(csv.reader(io.StringIO(start, newline=""), delimiter=mark, skipinitialspace=True))
+        ),
+    )
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        for row in reader:
-            yield [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in row]
+        rows = list(islice(reader, MAX_ROWS + 1))
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Is a quotation mark left open?") from None
+    if "'" in text:
+        return [[cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in row] for row in rows]
+    return rows
 
 
-def _tables(path: Path) -> Iterator[tuple[str, Iterable[Sequence[str]]]]:
-    """Each way to read the file: its sheets, or its text under each separator."""
-    if path.suffix.lower() in (".xls", ".ods", ".numbers", ".et"):
-        raise InputError(f"{path}: {path.suffix} files are not read. Save it as XLSX or CSV.")
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _workbook_tables(path)
-    text = read_text(path)
-    return ((str(path), _csv_rows(path, text, separator)) for separator in ",;\t|")
-
-
-def read_sheet(path: Path, columns: Mapping[str, Collection[str]], required: Collection[str]) -> list[SheetRow]:
-    """The filled rows under the header, which is the first row that has every required column.
-
-    `columns` gives each wanted column's other accepted headings.
-    """
-    wanted = {heading_key(alias): name for name, aliases in columns.items() for alias in (*aliases, name)}
-    nearest: set[str] = set()
-    found: dict[str, list[SheetRow]] = {}
-    for place, table in _tables(path):
-        rows = enumerate(table, 1)
-        for _, header in islice(rows, HEADER_WITHIN_ROWS):
-            names = [wanted.get(heading_key(heading)) for heading in header]
-            if set(required) <= set(names):
-                found.setdefault(place, list(_body(place, header, names, rows)))
-                break
-            nearest = max(nearest, set(required).intersection(names), key=len)
-    filled = {place: rows for place, rows in found.items() if rows}
-    if len(filled) > 1:
-        raise InputError(f"{' and '.join(filled)} each hold such a table. Put the rows on one sheet.")
-    if not found:
-        missing = ", ".join(f'"{name}"' for name in required if name not in nearest)
-        raise InputError(f"{path}: no header with the columns {missing} in the first {HEADER_WITHIN_ROWS} rows.")
-    return next(iter(filled.values()), [])
-
-
-def _body(
-    place: str, header: Sequence[str], names: list[str | None], rows: Iterator[tuple[int, Sequence[str]]]
-) -> Iterator[SheetRow]:
-    if len(header) > MAX_COLUMNS:
-        raise InputError(f"{place} has more than {MAX_COLUMNS:,} columns, which is the limit.")
-    for name in filter(None, names):
-        if names.count(name) > 1:
-            headings = " and ".join(f'"{text}"' for text, other in zip(header, names, strict=True) if other == name)
-            raise InputError(f"{place}: the columns {headings} both mean {name}. Rename or remove one.")
-    for number, raw in rows:
-        if number > MAX_ROWS:
-            raise InputError(f"{place} has more than {MAX_ROWS:,} rows, which is the limit.")
-        row = [unicodedata.normalize("NFC", cell).strip() for cell in raw]
-        if any(row[len(header) :]):
+def _below_header(place: str, table: list[list[str]], header: _Header) -> Columns:
+    if len(table) > MAX_ROWS or max(map(len, table)) > MAX_COLUMNS:
+        raise InputError(f"{place} is past the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns.")
+    top = next(index for index, row in enumerate(table) if not header.missing(row))
+    headings = [heading.strip() for heading in table[top]]
+    numbers = [number for number, row in enumerate(table[top + 1 :], top + 2) if "".join(row).strip()]
+    sheet = Columns(place, numbers, {}, {})
+    columns = zip_longest(headings, *(table[number - 1] for number in numbers), fillvalue="")
+    for index, (heading, *raw) in enumerate(columns):
+        cells, name = list(map(str.strip, raw)), header.names.get(heading_key(heading))
+        if name in sheet.cells:
+            raise InputError(f'{place}: "{heading}" and an earlier column both mean {name}. Rename or remove one.')
+        if name:
+            sheet.cells[name] = cells
+        elif any(cells) and index >= len(headings):
+            number = next(number for number, cell in zip(numbers, cells, strict=True) if cell)
             raise InputError(
                 f"{place}, row {number} has more cells than the header has columns. "
                 "Is there a separator in a value that is not in quotes?"
             )
-        if any(row):
-            cells = list(zip(names, header, row + [""] * (len(header) - len(row)), strict=False))
-            yield SheetRow(
-                f"{place}, row {number}",
-                {name: cell for name, _, cell in cells if name},
-                {heading.strip(): cell for name, heading, cell in cells if cell and not name},
-            )
+        elif any(cells):
+            unique = heading and heading not in sheet.others
+            sheet.others[heading if unique else f"{heading} (column {index + 1})".strip()] = cells
+    return sheet
+
+
+def read_columns(path: Path, columns: Mapping[str, Collection[str]], required: Required) -> Columns:
+    """The filled rows under the header, column by column.
+
+    `columns` gives each wanted column's other accepted headings. A tuple in `required` asks for any one of its names.
+    """
+    header = _Header(
+        {heading_key(alias): name for name, aliases in columns.items() for alias in (*aliases, name)},
+        [(choices,) if isinstance(choices, str) else choices for choices in required],
+    )
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".ods", ".numbers", ".et"):
+        raise InputError(f"{path}: {suffix} files are not read. Save it as XLSX or CSV.")
+    tables = list(_workbook_tables(path)) if suffix in (".xlsx", ".xlsm") else [(str(path), _csv_table(path, header))]
+    found = [_below_header(place, table, header) for place, table in tables if not header.fewest_missing(table)]
+    if not found:
+        missing = min((header.fewest_missing(table) for _, table in tables), key=len, default=header.required)
+        names = ", ".join(" or ".join(f'"{name}"' for name in choices) for choices in missing)
+        raise InputError(f"{path}: no header with the columns {names} in the first {HEADER_WITHIN_ROWS} rows.")
+    filled = [sheet for sheet in found if sheet.numbers]
+    if len(filled) > 1:
+        raise InputError(f"{filled[0].place} and {filled[1].place} each hold such a table. Put the rows on one sheet.")
+    return (filled or found)[0]
+
+
+def read_sheet(path: Path, columns: Mapping[str, Collection[str]], required: Required) -> list[SheetRow]:
+    """`read_columns`, row by row."""
+    sheet = read_columns(path, columns, required)
+    return [
+        SheetRow(
+            f"{sheet.place}, row {number}",
+            {name: cells[index] for name, cells in sheet.cells.items()},
+            {heading: cells[index] for heading, cells in sheet.others.items() if cells[index]},
+        )
+        for index, number in enumerate(sheet.numbers)
+    ]
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
