@@ -2,7 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
 from yaop.arrays import Floats
+
+Size = tuple[int, int]
+"""Width and height in pixels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,3 +24,14 @@ class Overlap:
     """How much of each image the other one shows too."""
     identical: bool = False
     """Whether the two files have the same bytes."""
+
+
+def inverse(transform: Floats) -> Floats:
+    """The map that leads back."""
+    return np.asarray(np.linalg.inv(np.vstack([transform, [0, 0, 1]]))[:2], np.float64)
+
+
+def common_part(transform: Floats, source: Size, target: Size) -> BaseGeometry:
+    """The part of the target image that the source image shows too."""
+    frame = shapely.transform(shapely.box(0, 0, *source), lambda points: points @ transform[:, :2].T + transform[:, 2])
+    return frame.intersection(shapely.box(0, 0, *target))

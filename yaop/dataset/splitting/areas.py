@@ -1,14 +1,47 @@
 """Splits that are given as areas on the ground."""
 
+from collections.abc import Mapping
+from itertools import combinations
+
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
-from yaop.arrays import Ints, Mask
+from yaop.arrays import Floats, Ints, Mask
 from yaop.dataset.splitting.ground import Shapes, meeting
 from yaop.dataset.splitting.links import SPLITS, TEST, TRAIN, UNPLACED, VAL
 from yaop.dataset.splitting.units import Units
+from yaop.dataset.truth import split_named
+from yaop.errors import InputError
+from yaop.formats.inventory.areas import AreaRef, read_area
+from yaop.geometry.frame import to_wkb
 from yaop.records.rows import Area
 from yaop.records.table import Table
+
+
+def read_split_areas(areas: Mapping[str, AreaRef | BaseGeometry], crs: str | None) -> list[Area]:
+    """Rows for the areas of some splits, each given as a file, a name, bounds, or a geometry in degrees."""
+    outlines = {}
+    for name, area in areas.items():
+        if (split := split_named(name)) is None:
+            raise InputError(f'"{name}" is not a split. Areas are for train, val and test.')
+        outlines[split] = area if isinstance(area, BaseGeometry) else read_area(area, crs=crs)
+    for (split, outline), (other, another) in combinations(outlines.items(), 2):
+        if outline.equals(another):
+            raise InputError(f"{split} and {other} have the same area. Give each its own.")
+    return [Area(id=f"split-{split}", geometry=to_wkb(outline), role=split) for split, outline in outlines.items()]
+
+
+def has_area(areas: Table[Area]) -> Mask:
+    """Which of the splits are given as areas."""
+    return np.array([areas.has("role", [split]).any() for split in SPLITS])
+
+
+def shares_outside(areas: Table[Area], shares: Floats) -> Floats:
+    """How the images outside all areas are shared: among the splits that have none, and not at all if train has one."""
+    given = has_area(areas)
+    rest = shares * ~given * (not given[TRAIN])
+    return np.asarray(rest / (rest.sum() or 1))
 
 
 def _meets(shapes: Shapes, areas: Table[Area], split: int, buffer_m: float = 0.0) -> Mask:
@@ -17,20 +50,17 @@ def _meets(shapes: Shapes, areas: Table[Area], split: int, buffer_m: float = 0.0
 
 
 def by_areas(units: Units, areas: Table[Area], buffer_m: float) -> tuple[Ints, Mask]:
-    """The splits that the areas settle, and for each unit the splits that are still allowed.
+    """The split of the area that each unit's target lies in, or UNPLACED, and which units keep clear of all areas.
 
-    A unit belongs to the area that its target lies in. Test has the first claim, then val. Nothing else may see their
-    areas, even where they have no images yet, so that images taken there later can still join them.
+    Test has the first claim, then val. Nothing else may see their areas, even where they have no images yet, so that
+    images taken there later can still join them.
     """
-    splits, allowed = units.splits.copy(), np.zeros((len(units), len(SPLITS)), bool)
-    targets = np.asarray(shapely.points(units.centres))
-    targets[np.isnan(units.centres[:, 0])] = None
-    unclaimed = np.ones(len(units), bool)
+    homes, clear = np.full(len(units), UNPLACED), np.ones(len(units), bool)
+    aimed = np.asarray(shapely.points(units.centres))
+    targets = np.where(np.isnan(units.centres[:, 0]), shapely.centroid(units.ground), aimed)
     for split in (TEST, VAL, TRAIN):
-        if areas.has("role", [SPLITS[split]]).any():
+        if has_area(areas)[split]:
             inside = _meets(targets, areas, split)
-            splits[inside & unclaimed & units.open_to(split, splits)] = split
-            unclaimed &= ~inside & ~_meets(units.ground, areas, split, buffer_m)
-        else:
-            allowed[:, split] = True
-    return splits, allowed & (unclaimed & (splits == UNPLACED))[:, None]
+            homes[inside & clear] = split
+            clear &= ~inside & ~_meets(units.ground, areas, split, buffer_m)
+    return homes, clear

@@ -9,6 +9,7 @@ import numpy as np
 
 from yaop.arrays import Ints
 from yaop.dataset.editing import edit_dataset, writable_root
+from yaop.dataset.overlaps.search import visual_overlaps
 from yaop.dataset.splitting.links import SPLITS, Cause, Leak, leaks_of, links_of
 from yaop.dataset.splitting.units import Units, units_of
 from yaop.dataset.store import Dataset, open_dataset
@@ -37,8 +38,16 @@ def editing_with_links(folder: str | os.PathLike[str]) -> Iterator[tuple[Dataset
     before = open_dataset(writable_root(folder))
     if not len(before.images):
         raise InputError(f"{before} has no images.")
-    overlaps: list = []
+    overlaps = visual_overlaps(before.images, before)
     with edit_dataset(folder) as dataset:
+        if dataset.stored.get("images") != before.stored["images"]:
+            overlaps = visual_overlaps(dataset.images, dataset)
+        unknown = dataset.images.where(dataset.images.has("footprint", [None]) & dataset.images.has("group", [None]))
+        if blind := [image.name for image in unknown if dataset.pixels_path(image) is None]:
+            log.warning(
+                f'{len(blind)} image(s), such as "{blind[0]}", have neither pixels nor a footprint, '
+                "so nothing is known of the ground that they show."
+            )
         yield dataset, links_of(dataset, overlaps)
 
 

@@ -24,7 +24,7 @@ class Problem:
     splits: Ints
     """The units that have a split here keep it."""
     allowed: Mask
-    """Units by splits."""
+    """The units that may be placed by shares, which those in sight of a split's area may not."""
     shares: Floats
     block_m: float | None
 
@@ -33,7 +33,7 @@ class Problem:
         return summed(self.contents, splits, len(SPLITS))
 
     def open_to(self, split: int, splits: Ints) -> Mask:
-        return self.units.open_to(split, splits) & self.allowed[:, split]
+        return self.units.open_to(split, splits) & self.allowed
 
     def cost(self, splits: Ints) -> tuple[int, int, float]:
         """Splits with no images count most, then those with no labels, then imbalance and the part left out."""
@@ -86,7 +86,7 @@ def _with_blocks(problem: Problem, chained: Mask, rng: np.random.Generator) -> I
 
 def place(problem: Problem, seed: int) -> Ints:
     """The split of every unit. Those left UNPLACED lie in a buffer, or are allowed nowhere."""
-    rng, free = np.random.default_rng(seed), problem.splits == UNPLACED
+    rng, free = np.random.default_rng(seed), (problem.splits == UNPLACED) & problem.allowed
     if not free.any() or not problem.shares.any():
         return problem.splits
     groups = components(problem.units.graph)

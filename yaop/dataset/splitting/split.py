@@ -1,21 +1,24 @@
 """Splitting a dataset so that no ground is seen in two splits."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
 
-from yaop.arrays import Floats, Ints
-from yaop.dataset.splitting.areas import by_areas
+from yaop.arrays import Ints
+from yaop.dataset.splitting.areas import by_areas, has_area, read_split_areas, shares_outside
 from yaop.dataset.splitting.balance import IMAGES, LABELS, contents_of, summed
 from yaop.dataset.splitting.groups import Grouping, describe_leaks, editing_with_links, record_groups
-from yaop.dataset.splitting.links import SPLITS, UNPLACED, leaks_of, split_codes
+from yaop.dataset.splitting.links import SPLITS, TEST, TRAIN, UNPLACED, VAL, Cause, leaks_of, split_codes
 from yaop.dataset.splitting.placing import Problem, place
-from yaop.dataset.splitting.ratios import shares_of
+from yaop.dataset.splitting.settings import Settings, asked_for, settle
 from yaop.dataset.splitting.units import components, split_names, units_of
 from yaop.dataset.store import Dataset
 from yaop.errors import CheckError, InputError
+from yaop.formats.inventory.areas import AreaRef
 from yaop.progress import log
 
 
@@ -34,53 +37,60 @@ class Splitting(Grouping):
     """Images left in no split. They stay in the dataset."""
     dropped_labels: int
     dropped_sites: list[str]
-    """Sites that no image of any split shows."""
+    """Sites that only dropped images show."""
 
 
-def _require_filled(dataset: Dataset, problem: Problem, splits: Ints, wanted: Floats) -> None:
-    loads = problem.loads(splits)
-    empty = [name for name, load, share in zip(SPLITS, loads, wanted, strict=True) if share and not load[IMAGES]]
-    if not empty:
-        return
+def _problem(dataset: Dataset, links: dict[Cause, Ints], settings: Settings, *, new_areas: bool) -> Problem:
+    units = units_of(dataset.images, links, settings.buffer_m)
+    homes, clear = by_areas(units, dataset.areas, settings.buffer_m)
+    shares, splits = shares_outside(dataset.areas, np.array(settings.shares)), units.splits.copy()
+    if has_area(dataset.areas).any() and shapely.is_missing(units.ground).all():
+        raise InputError(f"{dataset} cannot be split by areas: none of its images has a footprint on the ground.")
+    astray = (splits != UNPLACED) & (splits != homes) & ~(clear & (shares[splits] > 0))
+    if new_areas and astray.any():
+        raise InputError(
+            f"{dataset}: these areas would change the split of {astray[units.of_image].sum()} image(s) that have one. "
+            "Add --resplit to move them."
+        )
+    for split in (TEST, VAL, TRAIN):
+        splits[(homes == split) & units.open_to(split, splits)] = split
+    contents = summed(contents_of(dataset), units.of_image, len(units))
+    return Problem(units, contents, splits, clear, shares, settings.block_m)
+
+
+def _why_empty(dataset: Dataset, problem: Problem, split: int) -> str:
+    if has_area(dataset.areas)[split]:
+        return "No view is aimed into its area, or each that is sees another split's ground. Check the area."
+    if has_area(dataset.areas).any():
+        return "Too few images keep clear of the areas. Give it an area too, or a ratio of 0."
+    if (problem.splits != UNPLACED).any():
+        return "Images keep the split that they have, and no other can join it. Add --resplit, or give it a ratio of 0."
     sizes = np.bincount(components(problem.units.graph), problem.contents[:, IMAGES])
-    raise InputError(
-        f"{dataset} cannot be split: {' and '.join(empty)} would be empty. Its {len(dataset.images)} images form "
-        f"{len(sizes)} group(s) of shared ground, the largest with {sizes.max():.0f}."
+    chains = f"Its {len(dataset.images)} image(s) form {len(sizes)} group(s) of shared ground"
+    if sizes.max() > 1:
+        chains += f", the largest of {sizes.max():.0f}, and no cut with a buffer leaves a part for every split"
+    return (
+        f"{chains}.\nAdd images of other ground, capture at a shorter range, or ask for fewer splits: "
+        "--ratios 8:0:2, or 1:0:0 to train on all of it and test on another dataset."
     )
 
 
-def split_dataset(
-    folder: str | os.PathLike[str],
-    *,
-    ratios: str | Sequence[float] = "8:1:1",
-    seed: int = 0,
-    resplit: bool = False,
-    keep_leaks: bool = False,
-    buffer_m: float = 10.0,
-    block_m: float | None = None,
-) -> Splitting:
-    """Give a split to every image that has none, or with `resplit` to all of them, and record the overlap groups."""
-    shares = shares_of(ratios)
-    with editing_with_links(folder) as (dataset, links):
-        before = split_codes(dataset.images)
-        if resplit:
-            dataset.images = dataset.images.with_column("split", [None] * len(before))
-        elif not keep_leaks and (leaks := leaks_of(dataset.images, links)):
-            raise CheckError(f"the splits that {dataset} already has leak: {describe_leaks(leaks)}")
-        units = units_of(dataset.images, links, buffer_m)
-        contents = summed(contents_of(dataset), units.of_image, len(units))
-        problem = Problem(units, contents, *by_areas(units, dataset.areas, buffer_m), shares, block_m)
-        splits = place(problem, seed)
-        _require_filled(dataset, problem, splits, shares)
-        after = splits[units.of_image]
-        dataset.images = dataset.images.with_column("split", split_names(after))
-        grouping = record_groups(dataset, units, splits, links)
-    loads = problem.loads(splits)
-    dropped = dataset.images.where(after == UNPLACED)
-    lost = dataset.labels.has("image_id", dropped.column("id"))
-    sites = dataset.labels.column("site_id")
-    if len(dropped):
-        log.warning(f"{len(dropped)} image(s) are in no split.")
+def _require_filled(dataset: Dataset, problem: Problem, splits: Ints) -> None:
+    wanted, loads = (problem.shares > 0) | has_area(dataset.areas), problem.loads(splits)
+    if len(empty := np.flatnonzero(wanted & (loads[:, IMAGES] == 0))):
+        raise InputError(
+            f"{dataset} cannot be split: {' and '.join(SPLITS[split] for split in empty)} would be empty. "
+            + _why_empty(dataset, problem, empty[0])
+        )
+    for split in np.flatnonzero(wanted & (loads[:, LABELS] == 0) & loads[:, LABELS].any()):
+        log.warning(f"{SPLITS[split]} has no labels.")
+
+
+def _account(dataset: Dataset, grouping: Grouping, before: Ints) -> Splitting:
+    after = split_codes(dataset.images)
+    loads, dropped = summed(contents_of(dataset), after, len(SPLITS)), dataset.images.where(after == UNPLACED)
+    labels = dataset.labels.where(~dataset.labels.has("state", ["dismissed"]))
+    lost, sites = labels.has("image_id", dropped.column("id")), labels.column("site_id")
     return Splitting(
         **vars(grouping),
         splits={name: int(load[IMAGES]) for name, load in zip(SPLITS, loads, strict=True)},
@@ -91,3 +101,51 @@ def split_dataset(
         dropped_labels=int(lost.sum()),
         dropped_sites=sorted(set(sites[lost]) - set(sites[~lost]) - {None}),
     )
+
+
+def split_dataset(
+    folder: str | os.PathLike[str],
+    *,
+    ratios: str | Sequence[float] | None = None,
+    seed: int = 0,
+    resplit: bool = False,
+    keep_leaks: bool = False,
+    areas: Mapping[str, AreaRef | BaseGeometry] | None = None,
+    crs: str | None = None,
+    buffer_m: float | None = None,
+    block_m: float | None = None,
+) -> Splitting:
+    """Give a split to the images that have none, and record the overlap groups.
+
+    `ratios` (8:1:1), `areas` (such as `{"test": "north.kml"}`), `buffer_m` and `block_m` are remembered for later
+    images. `resplit` forgets them and every image's split. Splits that already leak stop it, unless `keep_leaks`.
+    """
+    asked, new_areas = asked_for(ratios, buffer_m, block_m), read_split_areas(areas or {}, crs)
+    with editing_with_links(folder) as (dataset, links):
+        before = split_codes(dataset.images)
+        if resplit:
+            dataset.images = dataset.images.with_column("split", [None] * len(before))
+            dataset.areas = dataset.areas.where(~dataset.areas.has("role", SPLITS))
+        elif not keep_leaks and (leaks := leaks_of(dataset.images, links)):
+            raise CheckError(
+                f"the splits that {dataset} already has leak: {describe_leaks(leaks)} Nothing was changed.\n"
+                "Add --resplit to draw new ones, or --keep-leaks to keep these and place only new images."
+            )
+        dataset.areas = dataset.areas.upsert(new_areas)
+        problem = _problem(dataset, links, settle(dataset, asked, afresh=resplit), new_areas=bool(new_areas))
+        splits = place(problem, seed)
+        _require_filled(dataset, problem, splits)
+        dataset.images = dataset.images.with_column("split", split_names(splits[problem.units.of_image]))
+        done = _account(dataset, record_groups(dataset, problem.units, splits, links), before)
+    if not done.placed and not resplit:
+        log.info("No image was placed, and none that has a split moves. --resplit draws the splits anew.")
+    if done.dropped:
+        outside = ", or lie outside the areas" if has_area(dataset.areas).any() else ""
+        log.warning(
+            f"{len(done.dropped)} image(s) with {done.dropped_labels} label(s) are in no split, since they would join "
+            f"the ground of two{outside}. They stay in the dataset."
+            + (f" {len(done.dropped_sites)} site(s) are seen only in them." if done.dropped_sites else "")
+        )
+    if done.leaks:
+        log.warning(describe_leaks(done.leaks))
+    return done

@@ -1,0 +1,22 @@
+"""Arrays that were worked out from stored pixels, kept in the user's cache. It can be deleted at any time."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yaop.atomic import replacing
+from yaop.cache import cache_folder
+
+
+def remembered(method: str, key: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+    """The array under this key, which is a hash of the content. Change the method's name when its results change."""
+    path = cache_folder(method) / key[:2] / f"{key}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        return np.asarray(np.load(path))
+    array = compute()
+    with replacing(path) as partial:
+        np.save(partial, array)
+    return array
