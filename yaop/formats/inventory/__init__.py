@@ -1,0 +1,1 @@
+"""Sites and areas from GIS files, Google Earth and spreadsheets."""

@@ -1,0 +1,67 @@
+"""An area to cover: one of the paper's by name, four bounds, or the outlines in a file."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import shapely
+
+from yaop.errors import InputError
+from yaop.formats.degrees import Axis, parse_degrees
+from yaop.formats.inventory.features import WGS84, Feature, Layer
+from yaop.formats.inventory.placing import to_wgs84
+from yaop.formats.inventory.reading import read_features
+from yaop.formats.inventory.shapes import outline_of
+from yaop.formats.sheets import heading_key
+from yaop.progress import log
+
+AreaRef = str | os.PathLike[str] | Sequence[float]
+
+NAMED_AREAS = {
+    "yanan": "107°39′27″E, 36°21′15″N, 109°25′14″E, 37°23′42″N",
+    "jingbian": "108°17′40″E, 36°57′42″N, 109°20′18″E, 38°02′02″N",
+}
+"""The bounds that the OMV-HDL paper gives for its training area and its survey."""
+
+_AXES: tuple[Axis, ...] = ("lon", "lat", "lon", "lat")
+
+
+def _box(text: str, crs: str | None) -> shapely.Geometry:
+    place = f'--area "{text}"'
+    parts = re.split(r"[,;，]", text.strip("[]() "))
+    if len(parts) != 4:
+        raise InputError(f"{place} is not a file, a named area ({', '.join(NAMED_AREAS)}) or the bounds W,S,E,N.")
+    try:
+        west, south, east, north = map(parse_degrees, parts, _AXES)
+    except ValueError as error:
+        raise InputError(f"{place}: {error}. The order is west, south, east, north.") from None
+    if west >= east or south >= north:
+        raise InputError(f"{place}: west must be less than east, and south less than north. The order is W,S,E,N.")
+    bounds = Feature(place, shapely.box(west, south, east, north))
+    to_wgs84(Layer("bounds", place, WGS84, [bounds], crs_assumed=True), crs)
+    assert bounds.geometry is not None
+    return bounds.geometry
+
+
+def read_area(
+    area: AreaRef,
+    *,
+    crs: str | None = None,
+    layer: str | None = None,
+    where: str | None = None,
+    encoding: str | None = None,
+) -> shapely.Geometry:
+    """A polygon or several, in WGS 84. The options are those of `read_sites`."""
+    text = os.fspath(area) if isinstance(area, str | os.PathLike) else ",".join(map(str, area))
+    if not Path(text).is_file() and heading_key(text) in NAMED_AREAS:
+        return _box(NAMED_AREAS[heading_key(text)], None)
+    if not Path(text).exists():
+        return _box(text, crs)
+    features = read_features(Path(text), crs=crs, layer=layer, where=where, encoding=encoding)
+    outlines = [outline for feature in features if feature.geometry and (outline := outline_of(feature.geometry))]
+    if not outlines:
+        raise InputError(f"{text} holds no outline, only points or open lines. For views of those, use --sites.")
+    if left_out := len(features) - len(outlines):
+        log.warning(f"{text}: left out {left_out:,} that enclose no ground.")
+    return shapely.union_all(outlines)

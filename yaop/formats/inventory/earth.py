@@ -1,0 +1,105 @@
+"""Placemarks and saved views in Google Earth's files: KML and `.geprint`."""
+
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import shapely
+from lxml import etree
+
+from yaop.arrays import Floats
+from yaop.errors import InputError
+from yaop.formats.cells import parse_number
+from yaop.formats.inventory.features import WGS84, Feature, Layer, Pose
+from yaop.formats.text import read_bytes, read_text
+from yaop.formats.xml import parse_xml
+from yaop.progress import log
+
+EARTH_FOV_DEG = 60.0
+
+_GEPRINT_VIEW = re.compile(r"^camera\s*=.*?(<(LookAt|Camera)\b.*</\2>)", re.MULTILINE)
+
+
+def _positions(element: etree._Element, place: str) -> Floats:
+    text = re.sub(r"\s*,\s*", ",", element.findtext(".//{*}coordinates") or "")
+    try:
+        positions = np.array([position.split(",")[:2] for position in text.split()], float)
+    except ValueError:
+        positions = np.empty(0)
+    if positions.shape[1:] != (2,):
+        raise InputError(f'{place}: the coordinates "{text.strip()[:60]}" are not longitude,latitude pairs.')
+    return positions
+
+
+def _shapes(placemark: etree._Element, place: str) -> Iterator[shapely.Geometry]:
+    for element in placemark.iter("{*}Point", "{*}LineString", "{*}LinearRing", "{*}Polygon"):
+        if etree.QName(element).localname == "Polygon":
+            sides = ("outerBoundaryIs", "innerBoundaryIs")
+            rings = [_positions(ring, place) for side in sides for ring in element.iterfind(f"{{*}}{side}/*")]
+            if not rings or min(map(len, rings)) < 3:
+                raise InputError(f"{place}: a polygon has fewer than three corners. Draw it again, or remove it.")
+            yield shapely.Polygon(rings[0], rings[1:])
+        elif next(element.iterancestors("{*}Polygon"), None) is None:
+            positions = _positions(element, place)
+            yield shapely.Point(positions[0]) if len(positions) == 1 else shapely.LineString(positions)
+
+
+def _pose(view: etree._Element, place: str) -> Pose:
+    values = {etree.QName(child).localname: (child.text or "").strip() for child in view}
+
+    def number(name: str, default: float = 0.0) -> float:
+        return parse_number(values[name], place, name, below_1000=name != "range") if values.get(name) else default
+
+    mode = values.get("altitudeMode", "clampToGround")
+    return Pose(
+        lon=number("longitude"),
+        lat=number("latitude"),
+        altitude_m=0.0 if mode.startswith("clamp") else number("altitude"),
+        absolute=mode == "absolute",
+        heading=number("heading") % 360,
+        tilt=number("tilt"),
+        range_m=number("range") if etree.QName(view).localname == "LookAt" else None,
+        fov_deg=number("horizFov", EARTH_FOV_DEG),
+    )
+
+
+def _feature(placemark: etree._Element, place: str) -> Feature:
+    attributes = {
+        "name": placemark.findtext("{*}name"),
+        "description": placemark.findtext("{*}description"),
+        "folder": next((folder.findtext("{*}name") for folder in placemark.iterancestors("{*}Folder")), None),
+    }
+    for data in placemark.iter("{*}Data", "{*}SimpleData"):
+        attributes[data.get("name", "")] = data.findtext("{*}value") or data.text
+    shapes = list(_shapes(placemark, place))
+    view = next(placemark.iterchildren("{*}LookAt", "{*}Camera"), None)
+    return Feature(
+        place,
+        shapely.GeometryCollection(shapes) if len(shapes) > 1 else next(iter(shapes), None),
+        {key: value.strip() for key, value in attributes.items() if value and value.strip()},
+        None if view is None else _pose(view, place),
+    )
+
+
+def read_kml(path: Path, place: str) -> list[Layer]:
+    """Every placemark, in whatever folder."""
+    root = parse_xml(read_bytes(path), place)
+    if links := sum(1 for _ in root.iter("{*}NetworkLink")):
+        log.warning(f"{place}: {links} network link(s) are not followed. In Earth, save their contents as a file.")
+    features = [_feature(mark, f"{place}, line {mark.sourceline}") for mark in root.iter("{*}Placemark")]
+    return [Layer(path.stem, place, WGS84, features, crs_assumed=True)]
+
+
+def read_geprint(path: Path, place: str) -> list[Layer]:
+    """The view that Earth's Save Image keeps with its map options, as a pin at the point looked at."""
+    if (found := _GEPRINT_VIEW.search(read_text(path))) is None:
+        raise InputError(f"{place} has no camera line with a LookAt. Save the map options again in Google Earth Pro.")
+    # Qt escapes the white space between the elements, and the gx prefix is declared outside them.
+    markup = re.sub(r"\\[ntr]|gx:", "", found[1]).replace('\\"', '"')
+    pose = _pose(parse_xml(markup.encode(), place), place)
+    if pose.range_m is None and not math.isclose(pose.tilt, 0):
+        raise InputError(f"{place} holds the eye's position but not the point looked at. Save a placemark instead.")
+    pin = Feature(place, shapely.Point(pose.lon, pose.lat), {"name": path.stem}, pose)
+    return [Layer("geprint", place, WGS84, [pin], crs_assumed=True)]

@@ -1,0 +1,110 @@
+"""GeoJSON, GeoPackage and shapefiles."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import shapely
+from msgspec import Raw, Struct
+
+from yaop.errors import InputError
+from yaop.formats.inventory.features import WGS84, Feature, Layer
+from yaop.formats.text import read_json
+
+_NULL = Raw(b"null")
+_DBF_CODE_PAGE_OFFSET = 29
+# 0x57 stands for "the code page of whichever computer reads this".
+_NO_CODE_PAGE = (b"\x00", b"\x57", b"")
+
+
+class _Crs(Struct):
+    properties: dict[str, Any] = {}
+
+
+class _Entry(Struct):
+    type: str = ""
+    geometry: Raw = _NULL
+    properties: dict[str, Any] | None = None
+    id: str | int | float | None = None
+
+
+class _GeoJson(_Entry):
+    features: list[_Entry] | None = None
+    crs: _Crs | None = None
+
+
+def _filled(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None and value != "" and value == value}
+
+
+def read_geojson(path: Path, place: str) -> list[Layer]:
+    """A collection, a single feature or a bare geometry."""
+    document = read_json(path, _GeoJson)
+    if not document.type and document.features is None:
+        raise InputError(f'{place} is not GeoJSON: it has neither "type" nor "features".')
+    entries = [document] if document.features is None else document.features
+    if document.features is None and document.type != "Feature":
+        entries = [_Entry(geometry=Raw(msgspec.json.encode(read_json(path, dict))))]
+    features = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            geometry = None if entry.geometry == _NULL else shapely.from_geojson(bytes(entry.geometry))
+        except shapely.errors.GEOSException as error:
+            raise InputError(f"{place}, feature {number}: the geometry is not GeoJSON ({error}).") from None
+        attributes = _filled({"id": entry.id} | (entry.properties or {}))
+        features.append(Feature(f"{place}, feature {number}", geometry, attributes))
+    crs = document.crs.properties.get("name") if document.crs else None
+    return [Layer(path.stem, place, str(crs or WGS84), features, crs_assumed=not crs)]
+
+
+def _ogr_layers(path: Path, place: str, encoding: str | None = None) -> list[Layer]:
+    from pyogrio import errors, list_layers, raw
+
+    layers = []
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            # A table with no geometry is where QGIS keeps its styles.
+            for name in (name for name, shape in list_layers(path) if shape):
+                meta, _, shapes, columns = raw.read(path, name, encoding, force_2d=True, datetime_as_string=True)
+                here = place if name == path.stem else f'{place}, layer "{name}"'
+                rows = zip(shapely.from_wkb(shapes, on_invalid="fix"), *(c.tolist() for c in columns), strict=True)
+                features = [
+                    Feature(f"{here}, feature {number}", shape, _filled(dict(zip(meta["fields"], cells, strict=True))))
+                    for number, (shape, *cells) in enumerate(rows, 1)
+                ]
+                crs = None if "Undefined" in (meta["crs"] or "") else meta["crs"]
+                layers.append(Layer(name, here, crs, features))
+    except (errors.DataSourceError, errors.DataLayerError, UnicodeDecodeError) as error:
+        raise InputError(f"{place} cannot be read: {str(error).replace(str(path), path.name)}") from None
+    return layers
+
+
+def _require_start(path: Path, place: str, start: bytes, kind: str) -> None:
+    # GDAL goes by content, and some of the formats that it would find there refer to other files and hosts.
+    with path.open("rb") as file:
+        if file.read(len(start)) != start:
+            raise InputError(f"{place} is not a {kind}, whatever its name says. Export it again.")
+
+
+def read_geopackage(path: Path, place: str) -> list[Layer]:
+    """Every layer that has geometry."""
+    _require_start(path, place, b"SQLite format 3", "GeoPackage")
+    return _ogr_layers(path, place)
+
+
+def read_shapefile(path: Path, place: str) -> list[Layer]:
+    """A shapefile, with its text left undecoded if it names no code page."""
+    _require_start(path, place, b"\x00\x00\x27\x0a", "shapefile")
+    beside = {other.suffix.lower(): other for other in path.parent.iterdir() if other.stem == path.stem}
+    if ".shx" not in beside:
+        raise InputError(f"{place} has no .shx file beside it. A shapefile is its .shp, .shx, .dbf and .prj together.")
+    undecoded = False
+    if ".dbf" in beside and ".cpg" not in beside:
+        with beside[".dbf"].open("rb") as table:
+            table.seek(_DBF_CODE_PAGE_OFFSET)
+            undecoded = table.read(1) in _NO_CODE_PAGE
+    layers = _ogr_layers(path, place, "ISO-8859-1" if undecoded else None)
+    for layer in layers:
+        layer.undecoded = undecoded
+    return layers

@@ -1,0 +1,136 @@
+"""An inventory as sites, with ids that depend on neither the row order nor the file's format."""
+
+import base64
+import hashlib
+import os
+import re
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+import shapely
+
+from yaop.errors import InputError
+from yaop.formats.inventory.features import Feature
+from yaop.formats.inventory.placing import is_gcj02
+from yaop.formats.inventory.reading import read_features
+from yaop.formats.inventory.saved_views import HeightAt, saved_view
+from yaop.formats.inventory.shapes import middle_of, outline_of
+from yaop.formats.names import safe_name
+from yaop.formats.sheets import heading_key
+from yaop.geometry.frame import to_wkb
+from yaop.geometry.gcj02 import from_gcj02
+from yaop.progress import log
+from yaop.records.rows import Sign, Site
+
+# Each field's headings, the preferred first.
+_HEADINGS = {
+    "site_id": ("siteid",),
+    "name": ("name", "sitename", "名称", "名稱", "滑坡名称", "灾害点名称", "site", "title", "id", "编号", "统一编号"),
+    "description": ("description", "desc", "notes", "note", "comment", "remarks", "描述", "备注"),
+    "material": ("material", "物质组成"),
+    "movement": ("movement", "运动形式"),
+    "signs": ("signs",),
+}
+_TERMS = {
+    "material": {"soil": ("soil", "earth", "loess", "土质", "黄土"), "rock": ("rock", "岩质")},
+    "movement": {
+        "sliding": ("sliding", "slide", "滑动"),
+        "falling": ("falling", "fall", "崩塌"),
+        "flowing": ("flowing", "flow", "流动"),
+    },
+}
+_SIGNS = {heading_key(sign): sign for sign in get_args(Sign)}
+_ID_DECIMALS = 5
+
+
+@cache
+def _headings_for(headings: tuple[str, ...]) -> dict[str, str]:
+    by_key = {heading_key(heading): heading for heading in reversed(headings)}
+    return {field: by_key[key] for field, keys in _HEADINGS.items() for key in reversed(keys) if key in by_key}
+
+
+def _fields(attributes: dict[str, Any]) -> dict[str, Any]:
+    """The values that a site has a field for. Any that it cannot hold stays among the attributes."""
+    others, fields = dict(attributes), {}
+    for field, heading in _headings_for(tuple(attributes)).items():
+        cell = attributes[heading]
+        text = ",".join(map(str, cell)) if isinstance(cell, list) else str(cell).strip()
+        value: object = text.removesuffix(".0") if isinstance(cell, float) else text
+        if field in _TERMS:
+            value = next((term for term, words in _TERMS[field].items() if heading_key(text) in words), None)
+        elif field == "signs":
+            keys = {heading_key(word) for word in re.split(r"[,;|]", text)}
+            value = tuple(sign for key, sign in _SIGNS.items() if key in keys) if keys <= _SIGNS.keys() else None
+        if value:
+            fields[field] = value
+            del others[heading]
+    return fields | {"attributes": msgspec.json.encode(others, order="sorted").decode() if others else None}
+
+
+def _lettered(site_id: str) -> str:
+    # A spreadsheet would turn 007 or 3-12 into a number or a date.
+    return site_id if site_id[0].isalpha() else f"site-{site_id}"
+
+
+def site_id_of(name: str | None, middle: shapely.Point) -> str:
+    """The start of the name, and a digest of the place to about a metre."""
+    digest = hashlib.sha256(f"{middle.x:.{_ID_DECIMALS}f},{middle.y:.{_ID_DECIMALS}f}".encode()).digest()
+    start = safe_name(name)[:24].rstrip("-") if name else "site"
+    return _lettered(f"{start}-{base64.b32encode(digest[:5]).decode().lower()}")
+
+
+def _unshifted(feature: Feature) -> None:
+    if feature.pose:
+        lon, lat = from_gcj02(feature.pose.lon, feature.pose.lat)
+        feature.pose = replace(feature.pose, lon=float(lon), lat=float(lat))
+
+
+def read_sites(
+    path: str | os.PathLike[str],
+    *,
+    crs: str | None = None,
+    layer: str | None = None,
+    where: str | None = None,
+    encoding: str | None = None,
+    height_at: HeightAt | None = None,
+) -> list[Site]:
+    """The points and outlines of an inventory, in WGS 84 and in order of id.
+
+    `crs` is `gcj02` or anything that PROJ knows, and `where` is `COLUMN=VALUE`. `encoding` is for a shapefile that
+    names none. `height_at` places saved views whose altitude is given above the ground.
+    """
+    drafts, declared, reduced = [], dict[str, str](), []
+    for feature in read_features(Path(path), crs=crs, layer=layer, where=where, encoding=encoding):
+        assert feature.geometry is not None
+        if is_gcj02(crs):
+            _unshifted(feature)
+        shape = feature.geometry if isinstance(feature.geometry, shapely.Point) else outline_of(feature.geometry)
+        if shape is None:
+            shape = middle_of(feature.geometry)
+            reduced += [feature.place] * (len(shapely.get_coordinates(feature.geometry)) > 1)
+        fields = _fields(feature.attributes)
+        if "site_id" in fields:
+            site_id = _lettered(fields.pop("site_id"))
+            if (first := declared.setdefault(site_id.casefold(), feature.place)) != feature.place:
+                raise InputError(f'{first} and {feature.place} both have the site_id "{site_id}". Change one.')
+        else:
+            site_id = site_id_of(fields.get("name"), shape.centroid)
+        drafts.append((site_id, to_wkb(shape), repr(fields), fields, feature.pose, shape))
+    if reduced:
+        log.warning(f"{len(reduced):,} enclose no ground and are taken as points, the first at {reduced[0]}.")
+    sites, seen, last = [], Counter[str](), None
+    for site_id, wkb, content, fields, pose, shape in sorted(drafts, key=lambda draft: draft[:3]):
+        if last == (last := (site_id, wkb, content)):
+            continue
+        seen[site_id.casefold()] += 1
+        if (count := seen[site_id.casefold()]) > 1:
+            site_id = f"{site_id}-{count}"
+        view = pose and saved_view(pose, site_id, middle_of(shape), height_at)
+        sites.append(Site(id=site_id, geometry=wkb, saved_view=view, **{"name": site_id} | fields))
+    if copies := len(drafts) - len(sites):
+        log.warning(f"{path}: left out {copies:,} that repeat another site exactly.")
+    return sorted(sites, key=lambda site: site.id)

@@ -1,0 +1,107 @@
+"""Placemarks for Google Earth and the map apps, as KML or KMZ."""
+
+import hashlib
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
+
+import shapely
+
+from yaop import atomic
+from yaop.formats import tours
+from yaop.formats.names import safe_name, xml_text
+from yaop.formats.pictures import probe
+from yaop.formats.tours import text_element
+from yaop.records.rows import View
+
+_FLIGHT_S, _STAY_S = 3, 4
+
+
+@dataclass(frozen=True)
+class Placemark:
+    """Something to show. All of its text stays text, whatever markup is in it."""
+
+    name: str
+    geometry: shapely.Geometry
+    """In WGS 84. A collection of a point and an outline gives the outline a pin."""
+    description: str = ""
+    data: Mapping[str, object] = field(default_factory=dict)
+    """Shown as a table in the balloon, and kept as ExtendedData for GIS programs."""
+    colour: str = "#ffcc00"
+    view: View | None = None
+    """Where Earth flies on a double click, and on the tour."""
+    pictures: Sequence[bytes] = ()
+    """JPEG or PNG files for the balloon."""
+
+
+def _coordinates(geometry: shapely.Geometry) -> str:
+    pairs = " ".join([f"{lon:.7f},{lat:.7f}" for lon, lat in shapely.get_coordinates(geometry).tolist()])
+    return f"<coordinates>{pairs}</coordinates>"
+
+
+def _geometry(geometry: shapely.Geometry) -> str:
+    if isinstance(geometry, shapely.Point):
+        return f"<Point>{_coordinates(geometry)}</Point>"
+    if isinstance(geometry, shapely.LineString):
+        return f"<LineString><tessellate>1</tessellate>{_coordinates(geometry)}</LineString>"
+    if isinstance(geometry, shapely.Polygon):
+        rings = [("outer", geometry.exterior), *(("inner", hole) for hole in geometry.interiors)]
+        sides = (f"<{s}BoundaryIs><LinearRing>{_coordinates(ring)}</LinearRing></{s}BoundaryIs>" for s, ring in rings)
+        return f"<Polygon><tessellate>1</tessellate>{''.join(sides)}</Polygon>"
+    return f"<MultiGeometry>{''.join(map(_geometry, shapely.get_parts(geometry)))}</MultiGeometry>"
+
+
+def _style(colour: str) -> str:
+    # KML's order is alpha, blue, green, red.
+    bgr = bytes.fromhex(colour.removeprefix("#"))[::-1].hex()
+    return (
+        f'<Style id="colour-{colour.removeprefix("#")}"><IconStyle><color>ff{bgr}</color></IconStyle>'
+        f"<LineStyle><color>ff{bgr}</color><width>2</width></LineStyle>"
+        f"<PolyStyle><color>20{bgr}</color></PolyStyle></Style>\n"
+    )
+
+
+def _placemark(mark: Placemark, links: list[str]) -> str:
+    data = {key: str(value) for key, value in mark.data.items() if value is not None}
+    # Earth reads a description as HTML, so text in it is escaped twice.
+    balloon = escape(mark.description, quote=False).replace("\n", "<br>")
+    if data:
+        rows = (f"<tr>{text_element('th', key)}{text_element('td', value)}</tr>" for key, value in data.items())
+        balloon += f"<table>{''.join(rows)}</table>"
+    balloon += "".join(f'<p><img src="{link}" width="400"></p>' for link in links)
+    fields = "".join(f'<Data name="{escape(xml_text(k))}">{text_element("value", v)}</Data>' for k, v in data.items())
+    return (
+        f"<Placemark>{text_element('name', mark.name)}{balloon and text_element('description', balloon)}"
+        f"{tours.look_at(mark.view) if mark.view else ''}<styleUrl>#colour-{mark.colour.removeprefix('#')}</styleUrl>"
+        f"{fields and f'<ExtendedData>{fields}</ExtendedData>'}{_geometry(mark.geometry)}</Placemark>\n"
+    )
+
+
+def write_placemarks(path: Path, title: str, placemarks: Iterable[Placemark], *, tour: bool = False) -> None:
+    """Write a `.kmz` with its pictures inside, or a `.kml` with them in a folder beside it.
+
+    With `tour`, it also holds a flight through the placemarks that have a view.
+    """
+    marks, zipped = list(placemarks), path.suffix.lower() == ".kmz"
+    folder = "files" if zipped else f"{safe_name(path.stem)}_files"
+    parts = [_style(colour) for colour in sorted({mark.colour for mark in marks})]
+    if tour and (views := [mark.view for mark in marks if mark.view]):
+        parts.append(tours.tour(f"Tour of {title}", views, tours.wait(_STAY_S), _FLIGHT_S))
+    files: dict[str, bytes] = {}
+    for mark in marks:
+        names = [hashlib.sha256(data).hexdigest()[:16] + probe(data, mark.name).suffix for data in mark.pictures]
+        links = [f"{folder}/{name}" for name in names]
+        files |= zip(links, mark.pictures, strict=True)
+        parts.append(_placemark(mark, links))
+    markup = tours.document(title, parts)
+    if not zipped:
+        for link, data in (files | {path.name: markup}).items():
+            atomic.write_bytes(path.parent / link, data)
+        return
+    with atomic.replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        # A bare ZipInfo has a fixed date, so the same placemarks give the same bytes.
+        archive.writestr(zipfile.ZipInfo("doc.kml"), markup, zipfile.ZIP_DEFLATED)
+        for link, data in files.items():
+            archive.writestr(zipfile.ZipInfo(link), data)
