@@ -2,16 +2,26 @@
 
 from functools import cached_property
 
-import numpy as np
-
-from yaop.records.boxes import Boxes
-from yaop.records.truth import Truth
+from yaop.arrays import Ints
+from yaop.errors import InputError
+from yaop.records.boxes import Boxes, Predictions
+from yaop.records.truth import Truth, boxes_of
 from yaop.scoring import metrics
 from yaop.scoring.coco import CocoResult, coco_result
-from yaop.scoring.ranking import rank
-from yaop.scoring.verdicts import IOUS, Verdicts, judge
+from yaop.scoring.mistakes import Mistakes, find_mistakes
+from yaop.scoring.ranking import numbered, rank
+from yaop.scoring.resampling import Resampler
+from yaop.scoring.verdicts import Verdicts, judge
 
 DEFAULT_MIN_SCORE = 0.5
+
+
+def threshold_of(predictions: Predictions, min_score: float | None = None) -> float:
+    """The confidence at which boxes are counted: the one asked for, else the detector's own, else 0.5."""
+    chosen = next(value for value in (min_score, predictions.min_score, DEFAULT_MIN_SCORE) if value is not None)
+    if not 0 <= chosen <= 1:
+        raise InputError(f"a confidence threshold lies between 0 and 1, but {chosen} was given.")
+    return float(chosen)
 
 
 class Judgement:
@@ -39,11 +49,7 @@ class Judgement:
     @cached_property
     def ap(self) -> dict[str, float]:
         """Uninterpolated AP at IoU 0.5, 0.7 and 0.9, and their mean."""
-        truths = self.verdicts.truths[None]
-        at = {
-            str(iou): metrics.average_precisions(self.verdicts, lane, 0, truths).item() for lane, iou in enumerate(IOUS)
-        }
-        return at | {"mean": float(np.mean(list(at.values())))}
+        return metrics.ap_by_iou(self.verdicts)
 
     def counts(self, min_score: float) -> metrics.Counts:
         """Hits, false alarms and misses at or above a confidence."""
@@ -53,3 +59,13 @@ class Judgement:
         """The confidence threshold that gives the best F1 here. Choose it on validation images only."""
         best = metrics.best_min_score(self.verdicts)
         return DEFAULT_MIN_SCORE if best is None else best
+
+    def mistakes(self, min_score: float) -> Mistakes:
+        """The errors by kind. The decoys are the rows of `truth.rejected`."""
+        rejected = boxes_of(self.truth.rejected)
+        image = numbered(rejected.image_id, self.truth.images.column("id"), "image")
+        return find_mistakes(self.ranking, self.verdicts, min_score, rejected.xyxy, image)
+
+    def resampler(self, min_score: float, image_unit: Ints) -> Resampler:
+        """What intervals and paired tests are drawn from."""
+        return Resampler(self.ranking, self.verdicts, self.coco_result, min_score, image_unit)

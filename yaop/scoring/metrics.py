@@ -1,13 +1,17 @@
 """Precision, recall, F1 and uninterpolated AP, from verdicts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from yaop.arrays import Floats, Ints
 from yaop.kernels import kernel
-from yaop.scoring.verdicts import Verdicts
+from yaop.scoring.verdicts import IOUS, Verdicts
+
+Figure = TypeVar("Figure")
 
 
 def ratio(part: ArrayLike, whole: ArrayLike) -> Floats:
@@ -69,14 +73,33 @@ def _precision_sums(
     return total
 
 
-def average_precisions(verdicts: Verdicts, lane: int, part: Ints | int, truths: Ints) -> Floats:
+def average_precisions(verdicts: Verdicts, lane: int, part: Ints | None, truths: Ints) -> Floats:
     """AP at `IOUS[lane]` for each part of the boxes, as the mean over the classes that have truth in that part.
 
-    `part` numbers each box's part, and `truths` counts the labels by part and class.
+    `part` numbers each box's part, if there are several, and `truths` counts the labels by part and class.
     """
-    curve = verdicts.category + part * truths.shape[1]
+    curve = verdicts.category if part is None else verdicts.category + part * truths.shape[1]
     sums = _precision_sums(curve, verdicts.score, verdicts.hit, verdicts.ignored, lane, truths.size)
     return ratio(ratio(sums.reshape(truths.shape), truths).sum(axis=1), np.count_nonzero(truths, axis=1))
+
+
+def ap_by_iou(verdicts: Verdicts) -> dict[str, float]:
+    """AP at IoU 0.5, 0.7 and 0.9, and their mean."""
+    at = {
+        str(iou): average_precisions(verdicts, lane, None, verdicts.truths[None]).item()
+        for lane, iou in enumerate(IOUS)
+    }
+    return at | {"mean": sum(at.values()) / len(at)}
+
+
+def headline(rated: Mapping[str, Figure], ap: Mapping[str, Figure], coco: Mapping[str, Figure]) -> dict[str, Figure]:
+    """The figures that get intervals and tests, under one set of flat names."""
+    return {
+        **{name: rated[name] for name in ("precision", "recall", "f1", "false_alarm")},
+        **{f"ap@{iou}": ap[str(iou)] for iou in IOUS},
+        "ap_mean": ap["mean"],
+        **{f"coco_{name}": coco[name] for name in ("ap", "ap50", "ap75")},
+    }
 
 
 @dataclass(frozen=True, eq=False)

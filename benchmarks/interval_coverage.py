@@ -1,0 +1,96 @@
+"""How often the 95% intervals hold the true figure, and how often the paired test calls equals different.
+
+The detectors are synthetic. The true figures are those of 200,000 sites. Prints the tables of docs/metrics.md.
+"""
+
+import argparse
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from benchmarks.speed.timing import table
+from yaop.records.boxes import Boxes
+from yaop.scoring.bootstrap import RESAMPLES, intervals
+from yaop.scoring.coco import coco_result
+from yaop.scoring.paired import paired_difference, pseudo_values
+from yaop.scoring.ranking import rank
+from yaop.scoring.resampling import Resampler
+from yaop.scoring.verdicts import judge
+
+SHOWN = ("precision", "recall", "f1", "ap@0.5", "ap@0.7", "ap@0.9", "ap_mean", "coco_ap")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Sites with one or two landslides, whose difficulty all of their views and all detectors share."""
+
+    sites: int
+    skill: float
+    views: int = 1
+
+
+def simulate(setting: Setting, rng: np.random.Generator) -> list[Resampler]:
+    """Two equally good detectors on one fresh test set."""
+    site = np.repeat(np.arange(setting.sites), setting.views)
+    ease = setting.skill + rng.normal(0, 1, setting.sites)[site]
+    twice = (rng.random(setting.sites) < 0.25)[site]
+    image = np.concatenate([np.arange(len(site)), np.flatnonzero(twice)])
+    corners = np.array([0.0, 0, 100, 100]) + 200 * (np.arange(len(image)) >= len(site))[:, None]
+    labels, resamplers = Boxes.of(corners, image_id=image), []
+    for _ in range(2):
+        logit = ease[image] + rng.normal(0, 0.7, len(image))
+        jitter = rng.normal(0, 1, corners.shape) * (3 + 7 / (1 + np.exp(logit)))[:, None]
+        near = Boxes.of(corners + jitter, image_id=image, score=1 / (1 + np.exp(-logit)))[logit > -1.5]
+        stray = np.repeat(np.arange(len(site)), rng.poisson(np.exp(-0.3 * ease)))
+        score = 1 / (1 + np.exp(-rng.normal(-1, 1.2, len(stray))))
+        far = Boxes.of(np.tile([500.0, 500, 600, 600], (len(stray), 1)), image_id=stray, score=score)
+        ranking = rank(labels, Boxes.join([near, far]), np.arange(len(site)), np.array([1]))
+        resamplers.append(Resampler(ranking, judge(ranking), coco_result(ranking), 0.5, site))
+    return resamplers
+
+
+def measure(setting: Setting, trials: int, population: int = 200_000) -> dict[str, dict[str, float]]:
+    """For each figure: our coverage and width, the plain percentile bootstrap's coverage, and the test's false rate."""
+    rng, units = np.random.default_rng(0), setting.sites
+    true = simulate(replace(setting, sites=population), rng)[0].exact
+    tally = {kind: dict.fromkeys(SHOWN, 0.0) for kind in ("ours", "width", "plain", "false")}
+    for trial in range(trials):
+        first, second = simulate(setting, rng)
+        ours = intervals(first, units, seed=trial)
+        plain = first.figures(
+            rng.multinomial(units, np.full(units, 1 / units), RESAMPLES).T.astype(np.uint8, order="C")
+        )
+        paired = pseudo_values(first, units, trial), pseudo_values(second, units, trial)
+        for name in SHOWN:
+            low, high = np.quantile(plain[name], [0.025, 0.975])
+            tally["plain"][name] += low <= true[name] <= high
+            tally["ours"][name] += ours[name][0] <= true[name] <= ours[name][1]
+            tally["width"][name] += ours[name][1] - ours[name][0]
+            tally["false"][name] += paired_difference(paired[0][name], paired[1][name]).significant
+    means = {kind: {name: total / trials for name, total in totals.items()} for kind, totals in tally.items()}
+    return means | {"true": true}
+
+
+def main() -> None:
+    """Run every setting."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=1000)
+    trials = parser.parse_args().trials
+    settings = [Setting(18, 0), Setting(18, 1.5), Setting(18, 2.5), Setting(18, 1.5, views=8), Setting(143, 1.5)]
+    results = {setting: measure(setting, trials) for setting in settings}
+    for title, kind in [
+        ("Coverage", "ours"),
+        ("Coverage of the plain percentile bootstrap", "plain"),
+        ("Mean width", "width"),
+        ("Equal detectors called different", "false"),
+    ]:
+        rows = [
+            [f"{setting.sites} × {setting.views}", f"{result['true']['f1']:.2f}"]
+            + [f"{result[kind][name]:.3f}" for name in SHOWN]
+            for setting, result in results.items()
+        ]
+        print(f"{title}\n\n{table(['Sites × views', 'True F1', *SHOWN], rows)}\n")
+
+
+if __name__ == "__main__":
+    main()

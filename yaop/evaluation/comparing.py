@@ -1,0 +1,51 @@
+"""`compare`: whether one detector is better than another on the same ground."""
+
+from collections.abc import Sequence
+from itertools import permutations
+
+from yaop.arrays import Ints
+from yaop.evaluation.judging import Judgement, threshold_of
+from yaop.evaluation.units import resampling_units
+from yaop.records.boxes import Predictions
+from yaop.records.truth import Truth
+from yaop.scoring.paired import Difference, paired_difference, pseudo_values
+from yaop.scoring.resampling import Draws
+
+Differences = dict[str, Difference]
+"""For each key of `Scores.headline`, the first detector's figure minus the second's."""
+
+
+def _pseudo_values(truth: Truth, predictions: Predictions, image_unit: Ints, units: int, seed: int) -> Draws:
+    resampler = Judgement(truth, predictions.boxes).resampler(threshold_of(predictions), image_unit)
+    return pseudo_values(resampler, units, seed)
+
+
+def _tested(first: Draws, second: Draws, seed: int) -> Differences:
+    return {name: paired_difference(first[name], second[name], seed) for name in first}
+
+
+def differences(
+    truth: Truth, first: Predictions, second: Predictions, *, second_truth: Truth | None = None, seed: int = 0
+) -> Differences:
+    """The paired test, each detector at its own threshold.
+
+    With `second_truth`, the second detector ran on other views of the same sites, and the pairing is by site.
+    """
+    units = resampling_units(truth) if second_truth is None else resampling_units(truth, second_truth)
+    other = second_truth or truth
+    return _tested(
+        _pseudo_values(truth, first, units.of_image[: len(truth.images)], units.count, seed),
+        _pseudo_values(other, second, units.of_image[-len(other.images) :], units.count, seed),
+        seed,
+    )
+
+
+def all_differences(
+    truth: Truth, detectors: Sequence[Predictions], *, seed: int = 0
+) -> dict[tuple[int, int], Differences]:
+    """The paired test of every ordered pair, with each detector matched once."""
+    units = resampling_units(truth)
+    values = [_pseudo_values(truth, predictions, units.of_image, units.count, seed) for predictions in detectors]
+    return {
+        (one, other): _tested(values[one], values[other], seed) for one, other in permutations(range(len(values)), 2)
+    }

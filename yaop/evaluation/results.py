@@ -1,0 +1,82 @@
+"""What `score` returns. The field names are the keys of its JSON."""
+
+from dataclasses import dataclass
+
+from yaop.scoring.bootstrap import Interval
+from yaop.scoring.metrics import headline
+
+TITLES = {
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "false_alarm": "False alarm",
+    "ap@0.5": "AP@0.5",
+    "ap@0.7": "AP@0.7",
+    "ap@0.9": "AP@0.9",
+    "ap_mean": "Mean AP",
+    "coco_ap": "COCO AP",
+    "coco_ap50": "COCO AP50",
+    "coco_ap75": "COCO AP75",
+}
+"""The headline figures, as people read them."""
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One row of a breakdown. A figure is None where it has no meaning: a false alarm has no material, for one."""
+
+    name: str
+    labels: int
+    ignored_regions: int
+    tp: int
+    fp: int | None
+    fn: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    ap50: float | None
+    """Uninterpolated, at IoU 0.5."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One detector on one set of images. docs/metrics.md defines each figure."""
+
+    images: int
+    tp: int
+    fp: int
+    fn: int
+    min_score: float
+    precision: float
+    recall: float
+    f1: float
+    false_alarm: float
+    ap: dict[str, float]
+    coco: dict[str, float]
+    intervals: dict[str, Interval]
+    """At 95%, under the keys of `headline`; empty with no resamples."""
+    resampled: str
+    """What the intervals resample: images, sites or overlap groups."""
+    units: int
+    """How many of those there are."""
+    errors: dict[str, int]
+    false_alarms_by_reason: dict[str, int]
+    """On sites that a visit rejected, by its reason."""
+    ignored_regions: int
+    breakdowns: dict[str, list[Slice]]
+    without_overlap: "Scores | None"
+    """The same without the images that overlap training images, if any are known to."""
+    model: str | None
+    truth: str
+    version: str | None
+    synthetic: bool
+    field_verified: bool
+    recaptured: int
+    """How many images have other pixels than those that were labelled."""
+    caveats: list[str]
+    """Sentences that belong beside the figures wherever they are shown."""
+
+    @property
+    def headline(self) -> dict[str, float]:
+        """The figures that have intervals, under flat keys such as `f1`, `ap@0.5` and `coco_ap`."""
+        return headline(vars(self), self.ap, self.coco)

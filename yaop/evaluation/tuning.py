@@ -1,0 +1,81 @@
+"""Choosing thresholds by F1. Choose on validation images: a threshold that was chosen on test images flatters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from yaop.arrays import Floats
+from yaop.evaluation.judging import Judgement
+from yaop.fusion.methods import Method, fuse_boxes
+from yaop.records.boxes import Predictions
+from yaop.records.truth import Truth
+
+GRID = tuple(step / 10 for step in range(10))
+"""The values that the sweep gives each threshold."""
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """The thresholds of a fusion with the best F1. `min_score` applies to the fused boxes."""
+
+    iou: float
+    min_score: float
+    f1: float
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """F1 with a row for each fusion IoU and a column for each confidence threshold."""
+
+    ious: tuple[float, ...]
+    min_scores: tuple[float, ...]
+    f1: Floats
+
+
+def _judged(
+    truth: Truth,
+    members: Sequence[Predictions],
+    method: Method,
+    iou: float,
+    weights: Sequence[float] | None,
+    cut: float = 0,
+) -> Judgement:
+    boxes = [member.boxes[member.boxes.score >= cut] for member in members]
+    return Judgement(truth, fuse_boxes(boxes, method, iou=iou, weights=weights))
+
+
+def sweep_f1(
+    truth: Truth,
+    members: Sequence[Predictions],
+    *,
+    method: Method = "wbf",
+    weights: Sequence[float] | None = None,
+    cut_before: bool = False,
+) -> Sweep:
+    """F1 over ten by ten thresholds. The confidence cuts the fused boxes or, as in the paper, the members' own."""
+    f1 = np.zeros((len(GRID), len(GRID)))
+    for row, iou in enumerate(GRID):
+        if cut_before:
+            f1[row] = [_judged(truth, members, method, iou, weights, cut).counts(0).f1 for cut in GRID]
+        else:
+            judgement = _judged(truth, members, method, iou, weights)
+            f1[row] = [judgement.counts(min_score).f1 for min_score in GRID]
+    return Sweep(GRID, GRID, f1)
+
+
+def tune_fusion(
+    truth: Truth,
+    members: Sequence[Predictions],
+    *,
+    method: Method = "wbf",
+    weights: Sequence[float] | None = None,
+    ious: Sequence[float] = GRID[1:],
+) -> Tuned:
+    """The best of these IoUs, each at its exact best confidence. Of equals, the one nearest to 0.5 wins."""
+    trials = []
+    for iou in ious:
+        judgement = _judged(truth, members, method, iou, weights)
+        min_score = judgement.best_min_score()
+        trials.append(Tuned(iou, min_score, judgement.counts(min_score).f1))
+    return max(trials, key=lambda trial: (trial.f1, -abs(trial.iou - 0.5)))

@@ -1,0 +1,37 @@
+"""Every way of fusing several detectors' boxes, by name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, get_args
+
+import numpy as np
+
+from yaop.errors import InputError
+from yaop.fusion.suppression import suppress
+from yaop.fusion.wbf import weighted_boxes_fusion
+from yaop.records.boxes import Boxes
+
+Method = Literal["wbf", "wbf-best", "nms", "soft-nms", "nmw"]
+
+
+def lone_shares(method: Method, members: int, weights: Sequence[float] | None) -> list[float]:
+    """For each member, the share of its score that a box keeps if no other box joins it."""
+    if method not in get_args(Method):
+        raise InputError(f'"{method}" is not a way to fuse. Choose from {", ".join(get_args(Method))}.')
+    if not members:
+        raise InputError("there are no predictions to fuse.")
+    weight = np.ones(members) if weights is None else np.asarray(weights, np.float64)
+    if len(weight) != members or not (np.isfinite(weight) & (weight > 0)).all():
+        raise InputError(f"give one weight above 0 for each of the {members} detectors, not {weight.tolist()}.")
+    return list((weight / (weight.sum() if method in ("wbf", "wbf-best") else weight.max())).tolist())
+
+
+def fuse_boxes(members: Sequence[Boxes], method: Method, *, iou: float, weights: Sequence[float] | None) -> Boxes:
+    """Fuse the boxes of each image and class that overlap by more than `iou`."""
+    shares = lone_shares(method, len(members), weights)
+    if not 0 <= iou <= 1:
+        raise InputError(f"the IoU for fusion lies between 0 and 1, but {iou} was given.")
+    if method == "wbf" or method == "wbf-best":
+        return weighted_boxes_fusion(members, iou=iou, weights=weights, best_only=method == "wbf-best").boxes
+    weighted = [replace(boxes, score=boxes.score * share) for boxes, share in zip(members, shares, strict=True)]
+    return suppress(Boxes.join(weighted), method, iou=iou)
