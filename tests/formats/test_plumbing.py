@@ -1,3 +1,4 @@
+import csv
 import io
 import zipfile
 from datetime import date
@@ -54,7 +55,7 @@ def test_text_survives_a_csv_and_is_never_a_formula(tmp_path_factory, text):
     path = tmp_path_factory.getbasetemp() / "round.csv"
     write_csv(path, ["name", "lat"], [[text, -1.5]])
     assert read_sheet(path, COLUMNS, COLUMNS)[0].cells == {"name": text, "lat": "-1.5"}
-    assert path.read_text(encoding="utf-8-sig").splitlines()[1].lstrip('"')[0] not in "=+-@"
+    assert next(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))["name"][0] not in "=+-@"
 
 
 @pytest.mark.parametrize("text", ["1234.5", "1,234.5", "1.234,5", "1 234,5", "１２３４．５", "1.2345e3"])

@@ -1,0 +1,1 @@
+"""Taking sites to the field, and bringing the visits back."""

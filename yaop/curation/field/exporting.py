@@ -1,0 +1,79 @@
+"""What a field team takes along."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import shapely
+
+from yaop import atomic
+from yaop.curation.field.blank_form import write_form
+from yaop.curation.field.route import on_globe
+from yaop.curation.field.site_sheets import site_sheets
+from yaop.curation.field.stops import plan_stops
+from yaop.dataset.store import DatasetRef, open_dataset
+from yaop.errors import InputError
+from yaop.formats.gpx import write_gpx
+from yaop.formats.kml import Placemark, write_placemarks
+from yaop.progress import log
+from yaop.records.rows import SiteStatus
+
+MAX_STOPS = 10_000
+
+
+@dataclass(frozen=True)
+class FieldKit:
+    """What `export_field_kit` wrote."""
+
+    sites: int
+    route_km: float
+    """In straight lines from site to site."""
+    files: list[Path]
+
+
+def export_field_kit(
+    dataset: DatasetRef,
+    output: str | os.PathLike[str],
+    *,
+    statuses: Collection[str] = ("unverified",),
+    start: tuple[float, float] | None = None,
+) -> FieldKit:
+    """Write KMZ and GPX in driving order, a printable sheet per site, and the form. `start` is longitude, latitude."""
+    source, folder = open_dataset(dataset), Path(output)
+    if unknown := sorted(set(statuses) - set(get_args(SiteStatus))):
+        raise InputError(f'"{unknown[0]}" is not a status. Choose from {", ".join(get_args(SiteStatus))}.')
+    if start is not None and not (abs(start[0]) <= 180 and abs(start[1]) <= 90):
+        raise InputError(f"the start {start} is not on Earth. Give the longitude first, then the latitude.")
+    if len(source.sites) - len(source.visits) > MAX_STOPS:
+        raise InputError(f"{source} has {len(source.sites):,} sites, and a field kit holds at most {MAX_STOPS:,}.")
+    stops = plan_stops(source, statuses, start)
+    if not stops:
+        hint = "Choose others with --status." if len(source.sites) else "Add some with `yaop dataset add-sites`."
+        raise InputError(f"{source} has no {' or '.join(statuses)} sites. {hint}")
+    placed = [(stop, stop.wgs84) for stop in stops if stop.wgs84]
+    if len(placed) < len(stops):
+        log.warning("%d sites have no position; they are on the form and the sheets only.", len(stops) - len(placed))
+
+    title = f"{source.root.resolve().name}: sites to visit"
+    if source.images.column("synthetic").any():
+        title += " (synthetic)"
+    marks = [
+        Placemark(
+            name=stop.title,
+            geometry=shapely.GeometryCollection([shapely.Point(position), outline]) if outline.area else outline,
+            description=stop.site.description or "",
+            data={"site_id": stop.site.id, "status": stop.status},
+        )
+        for stop, position in placed
+        if (outline := shapely.from_wkb(stop.site.geometry))
+    ]
+    with atomic.new_folder(folder) as partial:
+        write_placemarks(partial / "sites.kmz", title, marks)
+        write_gpx(partial / "sites.gpx", title, [(stop.title, *position, stop.site.id) for stop, position in placed])
+        atomic.write_text(partial / "sheets.html", site_sheets(source, stops))
+        write_form(partial / "form.xlsx", stops)
+    legs = np.diff(on_globe(np.array([position for _, position in placed]).reshape(-1, 2)), axis=0)
+    return FieldKit(len(stops), round(float(np.linalg.norm(legs, axis=1).sum()) / 1000, 1), sorted(folder.iterdir()))

@@ -1,0 +1,142 @@
+"""Reading a form as people fill it in."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+from yaop.curation.field import vocabulary
+from yaop.curation.field.photos import PhotoFolder, geotag
+from yaop.curation.field.vocabulary import choice, folded
+from yaop.errors import InputError
+from yaop.formats.cells import DateOrder, date_readings
+from yaop.formats.degrees import parse_degrees
+from yaop.formats.sheets import SheetRow, read_sheet
+from yaop.geometry.gcj02 import from_gcj02
+from yaop.progress import log
+from yaop.records.rows import Material, Movement, Site, Visit
+from yaop.records.table import Table
+
+_LISTED_PROBLEMS = 40
+_PREFILLED = ("stop", "site", "name")
+_EARLIEST = date(1950, 1, 1)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One filled row."""
+
+    visit: Visit
+    photos: list[Path]
+    material: Material | None
+    movement: Movement | None
+
+
+def _site_finder(sites: Table[Site]) -> Callable[[SheetRow], Site]:
+    by_id: defaultdict[str, list[Site]] = defaultdict(list)
+    by_name: defaultdict[str, list[Site]] = defaultdict(list)
+    for site in sites:
+        by_id[folded(site.id)].append(site)
+        by_name[folded(site.name)].append(site)
+
+    def find(row: SheetRow) -> Site:
+        text = row["site"] or row["name"]
+        found = (
+            [sites.by_id[text]] if row["site"] in sites.by_id else by_id[folded(row["site"])] or by_name[folded(text)]
+        )
+        if not found:
+            raise InputError(f'{row.place}: there is no site "{text}".' if text else f"{row.place}: it names no site.")
+        if len(found) > 1:
+            ids = ", ".join(site.id for site in found[:5])
+            raise InputError(f'{row.place}: {len(found)} sites are called "{text}". Give the ID: {ids}.')
+        if (named := by_name[folded(row["name"])]) and found[0] not in named:
+            raise InputError(f'{row.place}: the ID is that of "{found[0].name}", but the name is "{row["name"]}".')
+        return found[0]
+
+    return find
+
+
+def _day(row: SheetRow, orders: set[DateOrder]) -> date:
+    text, readings = row["date"], date_readings(row["date"])
+    days = sorted({day for order, day in readings.items() if order in orders})
+    if len(days) != 1:
+        if not readings:
+            cause = f'"{text}" is not a whole date' if text else "the date is empty"
+        elif days:
+            cause = f'"{text}" may be {days[0]} or {days[1]}; say which with --date-order dmy or mdy'
+        else:
+            cause = f'"{text}" does not have its day and month in the same order as the other dates'
+        raise InputError(f"{row.place}: {cause}. YYYY-MM-DD is always understood.")
+    # A date to come would outrank every true visit until then. One day is allowed for time zones.
+    if not _EARLIEST <= days[0] <= date.today() + timedelta(1):
+        raise InputError(f'{row.place}: the date "{text}" reads as {days[0]}, when no visit can have been made.')
+    return days[0]
+
+
+def _position(row: SheetRow, photos: list[Path], gcj02: bool) -> tuple[float, float] | tuple[None, None]:
+    if not (row["lon"] or row["lat"]):
+        return next(filter(None, map(geotag, photos)), None) or (None, None)
+    try:
+        lon, lat = parse_degrees(row["lon"], "lon"), parse_degrees(row["lat"], "lat")
+    except ValueError as error:
+        raise InputError(f"{row.place}: {error}") from None
+    if abs(lat) > 90 or abs(lon) > 180:
+        raise InputError(f"{row.place}: latitude {lat}, longitude {lon} is not on Earth. Are they swapped?")
+    east, north = from_gcj02(lon, lat) if gcj02 else (lon, lat)
+    return round(float(east), 7), round(float(north), 7)
+
+
+def _entry(row: SheetRow, site: Site, day: date, photos: list[Path], gcj02: bool) -> Entry:
+    lon, lat = _position(row, photos, gcj02)
+    visit = Visit(
+        id="",
+        site_id=site.id,
+        status=choice(row["result"], vocabulary.RESULTS, row.place, "result"),
+        date=day.isoformat(),
+        reason=vocabulary.reason_in(row["reason"]),
+        lon=lon,
+        lat=lat,
+        observer=row["observer"] or None,
+        note=row["note"] or None,
+    )
+    return Entry(
+        visit,
+        photos,
+        choice(row["material"], vocabulary.MATERIALS, row.place, "material") if row["material"] else None,
+        choice(row["movement"], vocabulary.MOVEMENTS, row.place, "movement") if row["movement"] else None,
+    )
+
+
+def read_form(
+    path: Path, sites: Table[Site], photos: Callable[[], PhotoFolder], *, date_order: DateOrder | None, gcj02: bool
+) -> tuple[list[Entry], int]:
+    """The visits on a form, and the number of sites left empty. Every row that is wrong is listed in one error."""
+    rows = read_sheet(path, vocabulary.COLUMNS, required=(("site", "name"), "result", "date"))
+    filled = [row for row in rows if any(text for column, text in row.cells.items() if column not in _PREFILLED)]
+    if unread := sorted({heading for row in rows for heading in row.others}):
+        log.warning("%s: these columns are not read: %s.", path, ", ".join(unread))
+    # One date such as 25/03/2026 settles the order for the whole form.
+    orders: set[DateOrder] = {"dmy", "mdy"} if date_order is None else {date_order}
+    for row in filled:
+        orders = (orders & date_readings(row["date"]).keys()) or orders
+
+    find_site = _site_finder(sites)
+    entries, problems = [], []
+    verdicts: dict[tuple[str, date], tuple[str, str]] = {}
+    for row in filled:
+        try:
+            site, day = find_site(row), _day(row, orders)
+            entries.append(
+                _entry(row, site, day, photos().named(row["photos"], row.place) if row["photos"] else [], gcj02)
+            )
+        except InputError as error:
+            problems.append(str(error))
+            continue
+        status, place = verdicts.setdefault((site.id, day), (entries[-1].visit.status, row.place))
+        if status != entries[-1].visit.status:
+            problems.append(f'{row.place}: "{site.name}" is also {status} on the same day, in {place}. Keep one.')
+    if problems:
+        more = [f"and {len(problems) - _LISTED_PROBLEMS} more."] if len(problems) > _LISTED_PROBLEMS else []
+        raise InputError("\n".join(["nothing was imported. Mend these rows:", *problems[:_LISTED_PROBLEMS], *more]))
+    return entries, len(rows) - len(filled)

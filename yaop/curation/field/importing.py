@@ -1,0 +1,106 @@
+"""Bringing a filled form and its photos into a dataset."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from yaop.curation.field.filled_form import Entry, read_form
+from yaop.curation.field.photos import PhotoFolder, geotag
+from yaop.curation.field.route import on_globe
+from yaop.curation.field.stops import position_of
+from yaop.dataset.blobs import put_blob
+from yaop.dataset.editing import edit_dataset, writable_root
+from yaop.dataset.store import Dataset, open_dataset
+from yaop.dataset.truth import latest_visits
+from yaop.dataset.visits import Recorded, append_visits
+from yaop.formats.cells import DateOrder
+from yaop.formats.pictures import probe
+from yaop.formats.text import read_bytes
+from yaop.progress import log
+from yaop.records.rows import Visit
+
+NEAR_M = 1500
+
+
+@dataclass(frozen=True)
+class LoosePhoto:
+    """A photo that no row names. It is not stored: slopes are photographed from afar, so nearness only proposes."""
+
+    photo: Path
+    nearest_site: str | None
+    distance_m: int | None
+
+
+@dataclass(frozen=True)
+class Imported(Recorded):
+    """What a form changed."""
+
+    not_visited: int
+    photos: int
+    loose_photos: list[LoosePhoto]
+
+
+def _loose(photos: Iterable[Path], dataset: Dataset) -> list[LoosePhoto]:
+    placed = {site.id: position for site in dataset.sites if (position := position_of(site))}
+    ids, points = list(placed), on_globe(np.array(list(placed.values())).reshape(-1, 2))
+    found = []
+    for photo in photos:
+        tag = geotag(photo)
+        distances = np.linalg.norm(points - on_globe(np.array([tag])), axis=1) if tag else np.empty(0)
+        if distances.min(initial=np.inf) <= NEAR_M:
+            found.append(LoosePhoto(photo, ids[distances.argmin()], round(distances.min())))
+        else:
+            found.append(LoosePhoto(photo, None, None))
+    return found
+
+
+def _with_photos(root: Path, entry: Entry) -> Visit:
+    blobs = {put_blob(root, data := read_bytes(photo), probe(data, photo).suffix) for photo in entry.photos}
+    return replace(entry.visit, photos=tuple(sorted(blobs)))
+
+
+def import_visits(
+    dataset: str | os.PathLike[str],
+    form: str | os.PathLike[str],
+    *,
+    photos: str | os.PathLike[str] | None = None,
+    date_order: DateOrder | None = None,
+    gcj02: bool = False,
+) -> Imported:
+    """Add a form's visits to a dataset, all or none. The same form a second time changes nothing.
+
+    Photos that the form names are looked for in `photos`, or else in the form's own folder. `gcj02` says that the
+    positions typed in it came from a Chinese map app.
+    """
+    root = writable_root(dataset)
+    current = open_dataset(root)
+    folder = cache(lambda: PhotoFolder(Path(form).parent if photos is None else Path(photos)))
+    entries, not_visited = read_form(Path(form), current.sites, folder, date_order=date_order, gcj02=gcj02)
+    named = {photo for entry in entries for photo in entry.photos}
+    loose = [] if photos is None else _loose((photo for photo in folder().files if photo not in named), current)
+    if unexplained := sum(entry.visit.status == "rejected" and not entry.visit.reason for entry in entries):
+        log.warning('%d rejections give no reason; false alarms on them are counted as "unstated".', unexplained)
+
+    visits = [_with_photos(root, entry) for entry in entries]
+    with edit_dataset(root) as edited:
+        earlier = edited.visits.by_id
+        recorded = append_visits(edited, visits)
+        # Only a site's newest visit may describe it, so an old form cannot undo a later correction.
+        newest = {
+            (visit.site_id, visit.date) for visit in latest_visits(edited.visits).values() if visit.id not in earlier
+        }
+        sites = dict(edited.sites.by_id)
+        for entry in entries:
+            if (entry.visit.site_id, entry.visit.date) in newest:
+                site = sites[entry.visit.site_id]
+                sites[site.id] = replace(
+                    site, material=entry.material or site.material, movement=entry.movement or site.movement
+                )
+        if sites != edited.sites.by_id:
+            edited.sites = edited.sites.upsert(sites.values())
+    return Imported(**vars(recorded), not_visited=not_visited, photos=len(named), loose_photos=loose)
