@@ -1,5 +1,114 @@
-"""`train` and `predict`."""
+"""`train`, `predict` and `push-model`."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
+from typer import Argument, Option
+
+from yaop.cli.options import (
+    DatasetArgument,
+    JsonFlag,
+    OutputFile,
+    OutputFolder,
+    SeedOption,
+    SplitOption,
+    UnverifiedOption,
+    ViewsOption,
+)
+from yaop.cli.output import aligned, show
 
 app = typer.Typer()
+
+MinutesOption = Annotated[float | None, Option("--minutes", help="The time that a training may take in all.")]
+EpochsOption = Annotated[int | None, Option("--epochs", help="In place of the recipe's; the nearer limit counts.")]
+PresetOption = Annotated[str | None, Option("--preset", help="paper (the default on a GPU), cpu (elsewhere) or quick.")]
+SetOption = Annotated[list[str] | None, Option("--set", help="Change a recipe's field, as in training.batch=8.")]
+DeviceOption = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N.")]
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, Argument(help="yolov5, detr, hdl-wbf, cdcs-yolo, fixed-box, ..., or a TOML file.")],
+    dataset: DatasetArgument,
+    output: OutputFolder,
+    minutes: MinutesOption = None,
+    epochs: EpochsOption = None,
+    preset: PresetOption = None,
+    changes: SetOption = None,
+    start: Annotated[str | None, Option("--from", help="Fine-tune this model: a folder or hf://OWNER/NAME.")] = None,
+    views: ViewsOption = None,
+    unverified: UnverifiedOption = "ignore",
+    seed: SeedOption = 0,
+    device: DeviceOption = "auto",
+    as_json: JsonFlag = False,
+) -> None:
+    """Train a detector. Run the same command again to resume after a stop."""
+    import yaop
+    from yaop.detectors.recipe_files import parse_settings
+
+    trained = yaop.train(
+        recipe,
+        dataset,
+        output,
+        minutes=minutes,
+        epochs=epochs,
+        preset=preset,
+        settings=parse_settings(changes or []),
+        start=start,
+        views=views,
+        unverified=unverified,
+        seed=seed,
+        device=device,
+    )
+    info, effort = trained.model, trained.model.effort
+    rows = [
+        ("Model", f"{info.name} in {trained.folder}"),
+        ("Trained on", f"{info.training_images} {'synthetic ' * info.synthetic}images"),
+        (
+            "Effort",
+            f"{effort.epochs:g} epochs in " * bool(effort.epochs) + f"{effort.minutes:g} min; {effort.hardware}",
+        ),
+        *([("Fusion IoU", f"{info.fusion_iou:g}")] if info.fusion_iou else []),
+        ("Validation", ", ".join(f"{key} {value:.3f}" for key, value in info.validation.items()) or "none"),
+    ]
+    show(trained, as_json, aligned(rows))
+
+
+@app.command()
+def predict(
+    model: Annotated[
+        str,
+        Argument(help="A model folder, hf://OWNER/NAME, Ultralytics .pt, a transformers model, file.py:function."),
+    ],
+    source: Annotated[str, Argument(metavar="DATASET|FOLDER", help="A dataset, a folder of images or one image.")],
+    output: OutputFile,
+    split: SplitOption = None,
+    views: ViewsOption = None,
+    device: DeviceOption = "auto",
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a detector, and write its boxes as .json (COCO results) or .parquet."""
+    import yaop
+
+    found = yaop.predict(model, source, output, split=split, views=views, device=device)
+    result = {"output": output, **vars(found), "boxes": len(found.boxes)}
+    text = f"Wrote {len(found.boxes):,} boxes on {found.images:,} images to {output}."
+    if found.min_score is not None:
+        text += f" {(found.boxes.score >= found.min_score).sum():,} reach the model's threshold, {found.min_score:.3f}."
+    show(result, as_json, text)
+
+
+@app.command()
+def push_model(
+    model: Annotated[Path, Argument(help="A folder that train wrote.")],
+    repo: Annotated[str, Argument(metavar="OWNER/NAME", help="The model repository, which is made if need be.")],
+    public: Annotated[bool, Option("--public", help="Let anyone see it; the default is private.")] = False,
+    licence: Annotated[str | None, Option("--licence", "--license", help="The weights' licence, such as mit.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put a model on the Hugging Face Hub, with a model card."""
+    from yaop.detectors import publishing
+
+    pushed = publishing.push_model(model, repo, public=public, licence=licence)
+    show(pushed, as_json, f"Pushed to {pushed.url} ({'private' if pushed.private else 'public'}) as {pushed.name}")

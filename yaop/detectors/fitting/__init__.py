@@ -1,0 +1,1 @@
+"""The one trainer. Every module here needs the models extra."""

@@ -1,0 +1,63 @@
+"""The training images at the network's scale, with their labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from yaop.arrays import Floats, Ints, Pixels
+from yaop.detectors.letterbox import fitted, fitted_size
+from yaop.detectors.networks.network import IGNORED
+from yaop.detectors.running import pixel_files
+from yaop.formats.pictures import read_pixels
+from yaop.geometry.boxes import area, clip
+from yaop.kernels import in_threads
+from yaop.records.truth import Truth
+
+_CACHE_BYTES = 4 << 30
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """An image and its boxes. A class is a position in the class names, or `IGNORED`."""
+
+    pixels: Pixels
+    xyxy: Floats
+    classes: Ints
+    oblique: bool = False
+
+
+class Samples:
+    """As many images as fit are decoded once and kept in memory; the others are read each time."""
+
+    def __init__(self, truth: Truth, side_px: int) -> None:
+        self.side_px = side_px
+        self._paths = pixel_files(truth.images, truth.files, truth.name)
+        self._names = truth.images.column("name")
+        self._oblique = truth.images.column("view.tilt") > 0
+        sizes = np.column_stack([truth.images.column("width_px"), truth.images.column("height_px")])
+        small = np.array([fitted_size(width, height, side_px) for width, height in sizes.tolist()])
+        boxes = truth.boxes[np.argsort(truth.boxes.image_id, kind="stable")]
+        row = np.searchsorted(truth.images.column("id"), boxes.image_id)
+        self._xyxy = clip(boxes.xyxy * np.tile(small / sizes, 2)[row], *small[row].T)
+        positions = np.searchsorted(truth.categories.column("id"), boxes.category_id)
+        self._classes = np.where(boxes.crowd | (area(self._xyxy) == 0), IGNORED, positions)
+        self._starts = np.searchsorted(row, np.arange(len(sizes) + 1))
+        kept = np.searchsorted(np.cumsum(3 * small.prod(axis=1)), _CACHE_BYTES)
+        self._cache = in_threads(self._read, range(kept))
+
+    def _read(self, index: int) -> Pixels:
+        return fitted(read_pixels(self._paths[index], self._names[index]), self.side_px)
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: int) -> Sample:
+        own = slice(*self._starts[index : index + 2])
+        pixels = self._cache[index] if index < len(self._cache) else self._read(index)
+        return Sample(pixels, self._xyxy[own], self._classes[own], bool(self._oblique[index]))
+
+    @property
+    def box_sizes_px(self) -> Floats:
+        """The width and height of every label that is truth."""
+        truths = self._xyxy[self._classes >= 0]
+        return truths[:, 2:] - truths[:, :2]

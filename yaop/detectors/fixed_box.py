@@ -1,0 +1,44 @@
+"""The no-training baseline. A detector that does not beat it has learnt only where landslides tend to be framed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from yaop.arrays import Pixels
+from yaop.detectors.folder import ModelInfo
+from yaop.geometry.boxes import iou
+from yaop.records.boxes import Boxes
+from yaop.records.truth import Truth
+
+
+def typical_boxes(truth: Truth) -> tuple[tuple[float, float, float, float, float, int], ...]:
+    """For each class, the median of its labels' corners, with the share of images in which that box is a hit."""
+    labels = truth.boxes[~truth.boxes.crowd]
+    row = np.searchsorted(truth.images.column("id"), labels.image_id)
+    sides = np.column_stack([truth.images.column("width_px"), truth.images.column("height_px")] * 2)
+    shares = labels.xyxy / sides[row]
+    boxes = []
+    for position, category in enumerate(truth.categories):
+        if (own := labels.category_id == category.id).any():
+            box = np.median(shares[own], axis=0)
+            hits = len(np.unique(row[own][iou(shares[own], box) >= 0.5]))
+            x1, y1, x2, y2 = box.tolist()
+            boxes.append((x1, y1, x2, y2, (hits + 1) / (len(truth.images) + 2), position))
+    return tuple(boxes)
+
+
+class FixedBox:
+    """Gives every image the same boxes, in proportion to its size."""
+
+    def __init__(self, info: ModelInfo) -> None:
+        self.name, self.classes, self.min_score = info.name, info.classes, info.min_score
+        self._rows = np.array(info.boxes).reshape(-1, 6)
+
+    def detect(self, images: Sequence[Pixels]) -> Boxes:
+        shares, score, category = self._rows[:, :4], self._rows[:, 4], self._rows[:, 5]
+        return Boxes.join(
+            [
+                Boxes.of(shares * np.tile(image.shape[1::-1], 2), image_id=index, category_id=category, score=score)
+                for index, image in enumerate(images)
+            ]
+        )

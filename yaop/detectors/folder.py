@@ -1,0 +1,93 @@
+"""A model folder: `model.json`, which says all there is to know of a model, beside its weights or its members."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from yaop import atomic
+from yaop.detectors.recipe import Recipe
+from yaop.errors import InputError
+from yaop.formats.text import read_json
+from yaop.records.rows import ViewKind
+
+FORMAT = 1
+INFO_NAME = "model.json"
+WEIGHTS_NAME = "model.safetensors"
+HISTORY_NAME = "history.csv"
+CURVES_NAME = "curves.png"
+SHEET_NAME = "samples.jpg"
+MEMBERS_NAME = "members"
+CHECKPOINT_NAME = "checkpoint.pt"
+JOB_NAME = "unfinished.json"
+"""Holds the job while it is under way."""
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """Everything that decides what a training gives."""
+
+    recipe: Recipe
+    dataset: str
+    """The hash of the dataset's content."""
+    views: tuple[ViewKind, ...] | None = None
+    unverified: str = "ignore"
+    seed: int = 0
+    minutes: float | None = None
+    epochs: int | None = None
+    """The schedule ends with the first of these two limits."""
+    start: str | None = None
+    """A digest of the model that it is fine-tuned from."""
+
+
+class Effort(Struct, frozen=True, kw_only=True):
+    """What a training took."""
+
+    minutes: float
+    hardware: str
+    epochs: float = 0
+    chosen_epoch: float = 0
+    """Where the weights that were kept come from."""
+
+
+class ModelInfo(Struct, frozen=True, kw_only=True):
+    """A finished model."""
+
+    format: int = FORMAT
+    name: str
+    job: Job
+    classes: tuple[str, ...]
+    training_images: int
+    synthetic: bool
+    """Whether any of the training images was."""
+    effort: Effort
+    parameters: int = 0
+    min_score: float | None = None
+    validation: dict[str, float] = {}
+    """Empty if the dataset had no validation labels."""
+    boxes: tuple[tuple[float, float, float, float, float, int], ...] = ()
+    """Of `fixed-box`: corners as shares of the image's sides, a confidence and a class."""
+    members: tuple[str, ...] = ()
+    """Of a fusion: folders within its own, or other models by their full names."""
+    fusion_iou: float | None = None
+
+
+def is_model(folder: Path) -> bool:
+    """Whether `train` wrote the folder, to the end or not."""
+    return (folder / INFO_NAME).is_file() or (folder / JOB_NAME).is_file()
+
+
+def read_info(folder: Path) -> ModelInfo:
+    """What a model folder says of itself."""
+    if not (folder / INFO_NAME).is_file():
+        if is_model(folder):
+            raise InputError(f"the training in {folder} is not finished. Run the same `yaop train` again to resume it.")
+        raise InputError(f"{folder} is not a model that `yaop train` wrote: it has no {INFO_NAME}.")
+    info = read_json(folder / INFO_NAME, ModelInfo)
+    if info.format != FORMAT:
+        raise InputError(f"{folder} has model format {info.format}, and this yaop reads {FORMAT}. Upgrade yaop.")
+    return info
+
+
+def write_record(path: Path, record: Job | ModelInfo) -> None:
+    """Write JSON that a person can read too."""
+    atomic.write_bytes(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")

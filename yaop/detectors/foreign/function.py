@@ -1,0 +1,90 @@
+"""A user's own function as a detector."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yaop.arrays import Floats, Pixels
+from yaop.errors import InputError
+from yaop.records.boxes import Boxes
+
+DetectFunction = Callable[[list[Pixels]], Any]
+"""Takes RGB images, and returns for each an N by 6 array: x1, y1, x2, y2, score, class."""
+
+
+@contextmanager
+def _users_code(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = "" if isinstance(error, SyntaxError) else f" ({place.filename}, line {place.lineno})"
+        raise InputError(f"{name} raised {type(error).__name__}: {error}{where}.") from error
+
+
+@dataclass(frozen=True)
+class FunctionDetector:
+    """Its classes count from 0 through those of the dataset."""
+
+    name: str
+    function: DetectFunction
+    classes: None = None
+    min_score: None = None
+
+    def _rows(self, result: Any, index: int) -> Floats:
+        def refusal(cause: str) -> InputError:
+            return InputError(
+                f"{self.name}, image {index + 1} of a batch: {cause}. "
+                "Return for each image an N×6 array: x1, y1, x2, y2 in pixels, score, class from 0."
+            )
+
+        try:
+            rows = np.array(result.tolist() if hasattr(result, "tolist") else result, dtype=np.float64)
+        except (TypeError, ValueError):
+            raise refusal(f"it returned a {type(result).__name__} that is not an array of numbers") from None
+        if rows.size == 0:
+            return np.empty((0, 6))
+        if rows.ndim != 2 or rows.shape[1] != 6:
+            raise refusal(f"it returned {'nothing' if result is None else f'an array of shape {rows.shape}'}")
+        faults = {
+            "is not finite": ~np.isfinite(rows).all(axis=1),
+            "is inverted": (rows[:, 2:4] < rows[:, :2]).any(axis=1),
+            "has a class that is not 0, 1, 2, ...": rows[:, 5] != rows[:, 5].round().clip(0, 1e6),
+        }
+        for fault, faulty in faults.items():
+            if faulty.any():
+                raise refusal(f"the row {rows[faulty][0].tolist()} {fault}")
+        return rows
+
+    def detect(self, images: Sequence[Pixels]) -> Boxes:
+        with _users_code(self.name):
+            returned = self.function(list(images))
+            results = [] if returned is None else list(returned)
+        if len(results) != len(images):
+            raise InputError(f"{self.name} was given {len(images)} images and returned {len(results)} results.")
+        parts = [self._rows(result, index) for index, result in enumerate(results)]
+        rows, image = np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        return Boxes.of(rows[:, :4], image_id=image, category_id=rows[:, 5], score=rows[:, 4])
+
+
+def load_function(path: Path, name: str) -> FunctionDetector:
+    """Run a Python file and take a function from it. It may import the files beside it."""
+    spec = importlib.util.spec_from_file_location(f"yaop_user_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"{path}: there is no such file.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    if (beside := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(beside)
+    with _users_code(str(path)):
+        spec.loader.exec_module(module)
+    if not callable(function := getattr(module, name, None)):
+        own = [key for key, value in vars(module).items() if getattr(value, "__module__", None) == spec.name]
+        raise InputError(f'{path} has no function "{name}". It has: {", ".join(own) or "none"}.')
+    return FunctionDetector(f"{path.name}:{name}", function)

@@ -1,0 +1,39 @@
+"""Ultralytics weights as a detector."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from yaop.arrays import Pixels
+from yaop.detectors.networks.device import Device
+from yaop.detectors.networks.inference import SCORE_FLOOR
+from yaop.detectors.networks.ultralytics_import import ultralytics
+from yaop.errors import InputError
+from yaop.records.boxes import Boxes
+
+
+class UltralyticsDetector:
+    """Runs its own predictor, at the size that it was trained at."""
+
+    min_score = None
+
+    def __init__(self, path: Path, device: Device) -> None:
+        self.name, self._device = path.name, device
+        try:
+            self._model = ultralytics.YOLO(path.resolve())
+            self.classes = tuple(self._model.names.values())
+        # Unpickling can raise anything.
+        except Exception as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise InputError(f"{path} cannot be loaded as Ultralytics weights: {reason}") from None
+        if self._model.task not in ("detect", "segment", "pose"):
+            raise InputError(f"{path} is a model for the task {self._model.task}, which gives no upright boxes.")
+
+    def detect(self, images: Sequence[Pixels]) -> Boxes:
+        bgr = [np.ascontiguousarray(image[..., ::-1]) for image in images]
+        results = self._model.predict(bgr, conf=SCORE_FLOOR, device=self._device.place, verbose=False)
+        found = [result.boxes.cpu().numpy() for result in results]
+        return Boxes.join(
+            [Boxes.of(each.xyxy, image_id=i, category_id=each.cls, score=each.conf) for i, each in enumerate(found)]
+        )

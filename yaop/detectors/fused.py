@@ -1,0 +1,63 @@
+"""Several detectors as one: HDL-WBF, and any other fusion of models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from yaop.arrays import Ints, Pixels
+from yaop.detectors.protocol import Detector
+from yaop.detectors.recipe import FusionSettings
+from yaop.detectors.running import NO_CATEGORY, category_ids, detect_truth
+from yaop.detectors.validation import validation_figures
+from yaop.errors import InputError
+from yaop.evaluation.fusing import fuse_predictions
+from yaop.evaluation.tuning import tune_fusion
+from yaop.records.boxes import Boxes, Predictions
+from yaop.records.rows import Category
+from yaop.records.table import Table
+from yaop.records.truth import Truth
+
+DEFAULT_IOU = 0.5
+
+
+def fuse_members(settings: FusionSettings, members: Sequence[Predictions], iou: float) -> Predictions:
+    """The members' boxes fused as the recipe says."""
+    return fuse_predictions(members, method=settings.method, iou=iou, min_score=settings.cut)
+
+
+def choose_thresholds(
+    settings: FusionSettings, members: Sequence[Detector], val: Truth | None
+) -> tuple[float, dict[str, float]]:
+    """The fusion IoU, and the validation figures at it, which hold the confidence threshold."""
+    if val is None:
+        return settings.iou or DEFAULT_IOU, {}
+    found = [detect_truth(member, val) for member in members]
+    iou = settings.iou or tune_fusion(val, found, method=settings.method).iou
+    return iou, validation_figures(val, fuse_members(settings, found, iou).boxes, None if settings.cut is None else 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class FusedDetector:
+    """Weighted boxes fusion over detectors, whose classes are matched to its own by name."""
+
+    name: str
+    classes: tuple[str, ...]
+    min_score: float | None
+    members: Sequence[Detector]
+    settings: FusionSettings
+    iou: float
+
+    @cached_property
+    def _positions(self) -> list[Ints]:
+        own = Table.of(Category, [Category(id=position, name=name) for position, name in enumerate(self.classes)])
+        return [category_ids(member, own, self.name) for member in self.members]
+
+    def detect(self, images: Sequence[Pixels]) -> Boxes:
+        found = []
+        for member, positions in zip(self.members, self._positions, strict=True):
+            boxes = member.detect(images)
+            if boxes.category_id.max(initial=0) >= len(positions):
+                raise InputError(f"{member.name} gave a class that {self.name} lacks; classes count from 0.")
+            boxes = replace(boxes, category_id=positions[boxes.category_id])
+            found.append(Predictions(boxes[boxes.category_id != NO_CATEGORY]))
+        return fuse_members(self.settings, found, self.iou).boxes

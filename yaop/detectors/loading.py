@@ -1,0 +1,119 @@
+"""From whatever a user gives as MODEL to a detector."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from yaop.dataset.hub.client import hub_errors
+from yaop.dataset.hub.references import is_hub_ref, parse_ref
+from yaop.detectors.fixed_box import FixedBox
+from yaop.detectors.folder import MEMBERS_NAME, is_model, read_info
+from yaop.detectors.foreign.function import DetectFunction, FunctionDetector, load_function
+from yaop.detectors.fused import DEFAULT_IOU, FusedDetector
+from yaop.detectors.protocol import Detector
+from yaop.detectors.recipe import FixedBoxSettings, FusionSettings
+from yaop.detectors.recipe_files import is_recipe
+from yaop.errors import InputError, require_extra
+
+ModelRef = str | os.PathLike[str] | Detector | DetectFunction
+"""A model folder, a name on the Hub, Ultralytics weights, `file.py:function`, or the detector or function itself."""
+
+_FUNCTION = re.compile(r"(.+\.py):(\w+)", re.IGNORECASE)
+_OWN_MEMBER = re.compile(rf"{MEMBERS_NAME}/\d+(-[^/\\]+)?")
+_BARE_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\S+)?", re.ASCII)
+_HUB_FILES = ["*.json", "*.safetensors"]
+
+
+def outside_members(folder: Path) -> list[str]:
+    """The members of a fusion, at any depth, that are not within its folder."""
+    members = read_info(folder).members
+    return [
+        name for each in members for name in (outside_members(folder / each) if _OWN_MEMBER.fullmatch(each) else [each])
+    ]
+
+
+def _on_hub(name: str) -> bool:
+    """A bare `owner/name` is taken for a mistyped path if it has a file's suffix, or a folder `owner` is here."""
+    path = Path(name)
+    bare = _BARE_HUB_NAME.fullmatch(name) and not path.parent.exists() and path.suffix not in (".pt", ".py", ".json")
+    return is_hub_ref(name) or bool(bare)
+
+
+def model_folder(name: str | os.PathLike[str]) -> Path | None:
+    """The folder that a name stands for, fetched if it is on the Hub; None if it names no folder."""
+    name = os.fspath(name)
+    if not _on_hub(name):
+        return Path(name) if Path(name).is_dir() else None
+    ref = parse_ref(name)
+    with hub_errors(ref):
+        from huggingface_hub import snapshot_download
+
+        folder = Path(snapshot_download(ref.repo, revision=ref.revision, allow_patterns=_HUB_FILES))
+    if is_model(folder) and (outside := outside_members(folder)):
+        raise InputError(f"{ref} names {outside[0]} as a member. A model from the Hub may use only its own files.")
+    return folder
+
+
+def absolute_name(name: str) -> str:
+    """A name for the same model from any working directory."""
+    return str(parse_ref(name)) if _on_hub(name) else str(Path(name).absolute())
+
+
+def load_members(folder: Path, names: Iterable[str], device: str) -> list[Detector]:
+    """The members of the fusion in this folder."""
+    return [load_detector(folder / name if _OWN_MEMBER.fullmatch(name) else name, device=device) for name in names]
+
+
+def _own(folder: Path, device: str) -> Detector:
+    info = read_info(folder)
+    settings = info.job.recipe.model
+    if isinstance(settings, FixedBoxSettings):
+        return FixedBox(info)
+    if isinstance(settings, FusionSettings):
+        members = load_members(folder, info.members, device)
+        return FusedDetector(info.name, info.classes, info.min_score, members, settings, info.fusion_iou or DEFAULT_IOU)
+    require_extra("models")
+    from yaop.detectors.networks.device import pick_device
+    from yaop.detectors.networks.inference import NetworkDetector, placed
+    from yaop.detectors.networks.weights import load_network
+
+    chosen, side = pick_device(device), info.job.recipe.training.image_px
+    return NetworkDetector(
+        info.name, info.classes, info.min_score, placed(load_network(folder, info), chosen), side, chosen
+    )
+
+
+def _library_model(path: Path, name: str, device: str) -> Detector:
+    require_extra("models")
+    from yaop.detectors.networks.device import pick_device
+
+    if path.is_file():
+        from yaop.detectors.foreign.ultralytics_weights import UltralyticsDetector
+
+        return UltralyticsDetector(path, pick_device(device))
+    from yaop.detectors.foreign.transformers_model import TransformersDetector
+
+    return TransformersDetector(path, Path(name).name, pick_device(device))
+
+
+def load_detector(model: ModelRef, *, device: str = "auto") -> Detector:
+    """The detector that a model folder, a name on the Hub, Ultralytics weights or a function makes."""
+    if isinstance(model, Detector):
+        return model
+    if callable(model):
+        return FunctionDetector(getattr(model, "__name__", "function"), model)
+    name = os.fspath(model)
+    if function := _FUNCTION.fullmatch(name):
+        return load_function(Path(function[1]), function[2])
+    path = model_folder(name) or Path(name)
+    if is_model(path):
+        return _own(path, device)
+    if (path / "config.json").is_file() or (path.is_file() and path.suffix.lower() in (".pt", ".onnx", ".torchscript")):
+        return _library_model(path, name, device)
+    if is_recipe(name):
+        raise InputError(f"{name} is a recipe, not a model. Train it first: yaop train {name} DATASET -o MODEL")
+    raise InputError(
+        f"{name} {'is not a model' if path.exists() else 'does not exist'}. MODEL is a folder that `yaop train` wrote, "
+        "hf://OWNER/NAME, Ultralytics weights (.pt), a transformers model, file.py:function or a predictions file."
+    )

@@ -1,0 +1,1 @@
+"""The networks. Every module here imports torch."""

@@ -1,0 +1,35 @@
+"""A deformable convolution made of operations that are quick on a CPU and that export."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_OFFSET_GAIN = 0.05
+"""At the rate of the other weights, a tap would jump by a whole cell in one step."""
+
+
+def deform_conv(x: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
+    """A 3×3 convolution of stride 1 whose taps are moved. `offsets` has torchvision's layout: dy, dx for each tap."""
+    batch, channels, height, width = x.shape
+    taps = torch.arange(9, device=x.device)
+    rows = torch.arange(height, device=x.device)[:, None, None] + (taps // 3 - 1)
+    columns = torch.arange(width, device=x.device)[None, :, None] + (taps % 3 - 1)
+    dy, dx = offsets.float().permute(0, 2, 3, 1).unflatten(3, (9, 2)).unbind(4)
+    grid = torch.stack([(2 * (columns + dx) + 1) / width - 1, (2 * (rows + dy) + 1) / height - 1], 4)
+    sampled = functional.grid_sample(x.float(), grid.flatten(1, 2), align_corners=False).to(x.dtype)
+    patches = sampled.permute(0, 2, 3, 1).reshape(batch, height, width, 9 * channels)
+    return functional.linear(patches, weight.permute(0, 2, 3, 1).flatten(1)).permute(0, 3, 1, 2)
+
+
+class DeformableConv(nn.Module):
+    """Takes the place of a 3×3 convolution, and starts out equal to it."""
+
+    def __init__(self, plain: nn.Conv2d) -> None:
+        super().__init__()
+        self.weight = plain.weight
+        self.offsets = nn.Conv2d(plain.in_channels, 18, 3, padding=1)
+        for parameter in self.offsets.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return deform_conv(x, _OFFSET_GAIN * self.offsets(x), self.weight)

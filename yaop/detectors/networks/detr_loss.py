@@ -1,0 +1,51 @@
+"""DETR's set loss, for all decoder layers in one pass, with regions that count neither way."""
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor
+from torch.nn import functional
+
+from yaop.detectors.networks.network import IGNORED, Targets
+from yaop.detectors.networks.overlaps import area, centres_and_sizes, corners, penalised_iou, shared_area
+
+_L1_GAIN = 5.0
+_GIOU_GAIN = 2.0
+_NO_OBJECT_WEIGHT = 0.1
+
+
+def _match(cost: Tensor, classes: Tensor) -> Tensor:
+    """The layer, image, query and label of each pair in the cheapest one-to-one matching: 4 by pairs."""
+    costs, pairs = cost.nan_to_num().cpu().numpy(), []
+    for image, is_truth in enumerate((classes >= 0).cpu().numpy()):
+        labels = np.flatnonzero(is_truth)
+        for layer in range(len(costs)):
+            queries, chosen = linear_sum_assignment(costs[layer, image][:, labels])
+            pairs.append([np.full_like(queries, layer), np.full_like(queries, image), queries, labels[chosen]])
+    return torch.from_numpy(np.concatenate(pairs, axis=1)).to(cost.device)
+
+
+def detr_losses(logits: Tensor, boxes: Tensor, targets: Targets) -> dict[str, Tensor]:
+    """The class, L1 and GIoU terms, each a mean over the layers. All boxes are in shares of the input's side."""
+    xyxy, wanted = corners(*boxes.chunk(2, -1)), torch.cat(centres_and_sizes(targets.xyxy), -1)
+    with torch.no_grad():
+        label_classes = targets.classes.clamp(min=0)[:, None].expand(*logits.shape[:3], -1)
+        cost = (
+            _L1_GAIN * (boxes[..., None, :] - wanted[:, None]).abs().sum(-1)
+            - _GIOU_GAIN * penalised_iou(xyxy[..., None, :], targets.xyxy[:, None], "giou")
+            - logits.softmax(-1).gather(-1, label_classes)
+        )
+        inside = shared_area(xyxy[..., None, :], targets.xyxy[:, None]) > area(boxes[..., None, 2:]) / 2
+        weights = _NO_OBJECT_WEIGHT * ~(inside & (targets.classes == IGNORED)[:, None]).any(-1)
+        layer, image, query, label = _match(cost, targets.classes)
+        classes = torch.full_like(weights, logits.shape[-1] - 1, dtype=torch.long)
+        classes[layer, image, query] = targets.classes[image, label]
+        weights[layer, image, query] = 1.0
+    errors = functional.cross_entropy(logits.flatten(0, 2), classes.flatten(), reduction="none")
+    giou = penalised_iou(xyxy[layer, image, query], targets.xyxy[image, label], "giou")
+    pairs = max(len(layer), 1)
+    return {
+        "class": (errors * weights.flatten()).sum() / weights.sum().clamp(min=1),
+        "box": _L1_GAIN * (boxes[layer, image, query] - wanted[image, label]).abs().sum() / pairs,
+        "giou": _GIOU_GAIN * (1 - giou).sum() / pairs,
+    }

@@ -1,0 +1,57 @@
+"""Where a network runs, and in what precision."""
+
+import os
+import platform
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import torch
+
+from yaop.errors import InputError
+
+
+@dataclass(frozen=True)
+class Device:
+    """A processor, and the type that its heavy operations use."""
+
+    place: torch.device
+    dtype: torch.dtype
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.place.type == "cuda"
+
+    def autocast(self) -> AbstractContextManager[object]:
+        """The block in which to run a network. CUDA graphs cannot hold cached casts."""
+        return torch.autocast(self.place.type, self.dtype, self.dtype != torch.float32, cache_enabled=False)
+
+    def inputs(self, pixels: torch.Tensor) -> torch.Tensor:
+        """A network's input from a batch of uint8 images. The channels stay last in memory, where they are quickest."""
+        return pixels.to(self.place, non_blocking=True).permute(0, 3, 1, 2) / 255
+
+    def __str__(self) -> str:
+        if self.is_gpu:
+            name = torch.cuda.get_device_name(self.place)
+        else:
+            name = f"{torch.get_num_threads()} threads of {_processor().get('cpu_name') or platform.machine()}"
+        return f"{name}, {str(self.dtype).removeprefix('torch.')}"
+
+
+def _processor() -> dict[str, object]:
+    return dict(torch.cpu.get_capabilities())
+
+
+def pick_device(name: str = "auto") -> Device:
+    """`auto` is a GPU if there is one: under a launcher, this process's own. Half precision is used where native."""
+    if name == "auto":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    name = "cuda:0" if name == "cuda" and gpus else name
+    if name in gpus:
+        torch.cuda.set_device(name)
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return Device(torch.device(name), torch.bfloat16 if native else torch.float16)
+    if name != "cpu":
+        raise InputError(f'there is no device "{name}" here. Choose from {", ".join(["auto", "cpu", *gpus])}.')
+    native = any(_processor().get(feature) for feature in ("avx512_bf16", "amx_bf16"))
+    return Device(torch.device("cpu"), torch.bfloat16 if native else torch.float32)

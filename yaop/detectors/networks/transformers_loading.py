@@ -1,0 +1,23 @@
+"""Loading from transformers without its reports, and with errors that a user can act on."""
+
+from typing import Any
+
+from transformers.utils import logging
+
+from yaop.errors import InputError
+
+
+def load_pretrained(loader: Any, name: str) -> Any:
+    """`loader.from_pretrained(name)`, for a folder or a name on the Hub. Code in a repository is never run."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        return loader.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{name} cannot be loaded as a transformers detection model: {str(error).splitlines()[0]}\n"
+            "Check the name and the network, or name a folder that holds a copy."
+        ) from None
+    finally:
+        logging.set_verbosity(verbosity)

@@ -1,0 +1,74 @@
+"""YOLOv5's slots, one for each anchor of each cell of each level: what they predict, and which labels they learn."""
+
+import torch
+from torch import Tensor, nn
+
+from yaop.detectors.networks.overlaps import centres_and_sizes, corners
+
+STRIDES = (8, 16, 32)
+ANCHORS_PER_CELL = 3
+_MAX_RATIO = 4.0
+"""A slot can predict up to this many times its anchor's width and height."""
+
+
+class AnchorGrid(nn.Module):
+    """Slots run by level, row, column and anchor."""
+
+    anchors: Tensor
+    anchor_stride: Tensor
+    anchor_first_slot: Tensor
+    slot_centre: Tensor
+    slot_anchor: Tensor
+
+    def __init__(self, image_px: int) -> None:
+        super().__init__()
+        self.image_px = image_px
+        self.level_sizes = [ANCHORS_PER_CELL * (image_px // stride) ** 2 for stride in STRIDES]
+        centres, anchors, first_slots = [], [], []
+        for level, stride in enumerate(STRIDES):
+            steps, in_cell = torch.arange(image_px // stride), torch.arange(ANCHORS_PER_CELL)
+            row, column, anchor = torch.cartesian_prod(steps, steps, in_cell).unbind(1)
+            centres.append((torch.stack([column, row], 1) + 0.5) * stride)
+            anchors.append(anchor + ANCHORS_PER_CELL * level)
+            first_slots.append(in_cell + sum(self.level_sizes[:level]))
+        self.register_buffer("anchors", torch.ones(ANCHORS_PER_CELL * len(STRIDES), 2))
+        self.register_buffer("anchor_stride", torch.tensor(STRIDES).repeat_interleave(ANCHORS_PER_CELL), False)
+        self.register_buffer("anchor_first_slot", torch.cat(first_slots), False)
+        self.register_buffer("slot_centre", torch.cat(centres), False)
+        self.register_buffer("slot_anchor", torch.cat(anchors), False)
+
+    def boxes(self, logits: Tensor, slots: Tensor | slice = slice(None)) -> Tensor:
+        """Corners in input pixels, from the four box values of these slots."""
+        shift, growth = (2 * logits.sigmoid()).chunk(2, -1)
+        anchor = self.slot_anchor[slots]
+        centres = self.slot_centre[slots] + (shift - 1) * self.anchor_stride[anchor, None]
+        return corners(centres, growth.square() * self.anchors[anchor])
+
+    def assign(self, xyxy: Tensor) -> tuple[Tensor, Tensor]:
+        """For batch by M boxes, the batch by M by 27 slots that could learn each, and which of them do.
+
+        They are the box's own cell and its two nearest neighbours, for every anchor of about its size.
+        """
+        centres, sizes = (part[:, :, None] for part in centres_and_sizes(xyxy))
+        misfit = (sizes / self.anchors).log().abs().amax(-1).exp()
+        # The nearest anchor always learns, so that no label is out of reach of them all.
+        fits = (misfit < _MAX_RATIO) | (misfit == misfit.amin(-1, keepdim=True))
+        position = centres / self.anchor_stride[:, None]
+        column, row = position.floor().long().unbind(-1)
+        across, down = torch.where(position.frac() < 0.5, -1, 1).unbind(-1)
+        columns, rows = torch.stack([column, column + across, column], -1), torch.stack([row, row, row + down], -1)
+        side = (self.image_px // self.anchor_stride)[:, None]
+        used = fits[..., None] & (columns >= 0) & (columns < side) & (rows >= 0) & (rows < side)
+        slots = self.anchor_first_slot[:, None] + ANCHORS_PER_CELL * (rows * side + columns)
+        return (slots * used).flatten(2), used.flatten(2)
+
+    def covered(self, xyxy: Tensor, chosen: Tensor) -> Tensor:
+        """Batch by slots: whether the centre of the slot's cell lies in one of the chosen boxes."""
+        x1, y1, x2, y2 = xyxy[..., None].unbind(2)
+        levels = []
+        for stride in STRIDES:
+            steps = torch.arange(stride / 2, self.image_px, stride, device=xyxy.device)
+            rows, columns = (steps >= y1) & (steps <= y2) & chosen[..., None], (steps >= x1) & (steps <= x2)
+            cells = rows.transpose(1, 2).float() @ columns.float() > 0
+            levels.append(cells[..., None].expand(-1, -1, -1, ANCHORS_PER_CELL).flatten(1))
+        return torch.cat(levels, 1)

@@ -1,0 +1,111 @@
+"""`predict`: any detector over a dataset or a folder of images."""
+
+import os
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from yaop.dataset.manifest import is_dataset
+from yaop.dataset.store import Dataset, DatasetRef, open_dataset, split_ref
+from yaop.dataset.truth import choose_images
+from yaop.detectors.loading import ModelRef, load_detector
+from yaop.detectors.running import detect_images
+from yaop.errors import InputError
+from yaop.formats.pictures import IMAGE_SUFFIXES, probe
+from yaop.kernels import in_threads
+from yaop.records.boxes import Predictions
+from yaop.records.rows import Category, Image, Label, stable_id
+from yaop.records.table import Table
+from yaop.records.truth import Truth
+
+_SUFFIXES = (".json", ".parquet")
+_READABLE = (*_SUFFIXES, ".csv")
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted(Predictions):
+    """Predictions, with what they were made on."""
+
+    images: int = 0
+    images_per_second: float | None = None
+    """From files to boxes, once the model is loaded; None for boxes that were read from a file."""
+
+
+@dataclass(frozen=True)
+class _Folder:
+    root: Path
+
+    def pixels_path(self, image: Image) -> Path:
+        return self.root / image.name
+
+
+def _loose_images(source: Path) -> Truth:
+    """The pictures in a folder, or one picture, with the names and ids that importing them would give."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Name a dataset, a folder of images or an image.")
+    root, paths = (source, source.rglob("*")) if source.is_dir() else (source.parent, [source])
+    names = [path.relative_to(root) for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file()]
+
+    def row(name: Path) -> Image:
+        picture, text = probe((root / name).read_bytes(), root / name), name.as_posix()
+        return Image(id=stable_id(text), name=text, width_px=picture.width_px, height_px=picture.height_px)
+
+    rows = in_threads(row, [name for name in names if not any(part.startswith(".") for part in name.parts)])
+    if not rows:
+        raise InputError(f"{source} is not a dataset, and has no images ({', '.join(sorted(IMAGE_SUFFIXES))}).")
+    return Truth(str(source), Table.of(Category), Table.of(Image, rows), Table.of(Label), _Folder(root))
+
+
+def is_predictions_file(model: object) -> bool:
+    """Whether MODEL is just a file of boxes that some detector wrote."""
+    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() in _READABLE
+
+
+def _stored(path: Path, whole: Truth, images: Table[Image]) -> Predicted:
+    from yaop.formats.predictions.reading import read_predictions
+
+    stored = read_predictions(path, whole)
+    boxes = stored.boxes[np.isin(stored.boxes.image_id, images.column("id"))]
+    if len(stored.boxes) and not len(boxes):
+        raise InputError(f"{path} has boxes only on other images of {whole.name}. Check --split and --views.")
+    return Predicted(boxes, stored.min_score, stored.model or path.stem, len(images))
+
+
+def predict(
+    model: ModelRef,
+    source: DatasetRef,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    split: str | None = None,
+    views: str | Collection[str] | None = None,
+    device: str = "auto",
+) -> Predicted:
+    """Run a detector on a dataset, a folder of images or one image, and write its boxes if `output` is given.
+
+    The boxes are not cut at the detector's threshold, which goes with them. A predictions file given as the model is
+    checked against the dataset, and gives its boxes on the chosen images.
+    """
+    if output is not None and Path(output).suffix.lower() not in _SUFFIXES:
+        raise InputError(f"{output}: predictions are written as {' or '.join(_SUFFIXES)}.")
+    if not isinstance(source, Dataset) and not is_dataset(split_ref(source)[0]):
+        whole = _loose_images(Path(str(source)))
+    else:
+        dataset = open_dataset(source)
+        whole = Truth(str(dataset), dataset.categories, dataset.images, Table.of(Label), dataset)
+    images = choose_images(whole.images, whole.name, split=split, views=views)
+    if is_predictions_file(model):
+        predicted = _stored(Path(str(model)), whole, images)
+    else:
+        detector = load_detector(model, device=device)
+        began = time.perf_counter()
+        found = detect_images(detector, images, whole.files, whole.categories, whole.name)
+        speed = len(images) / (time.perf_counter() - began)
+        predicted = Predicted(found.boxes, found.min_score, found.model, len(images), speed)
+    if output is not None:
+        from yaop.formats.predictions.writing import write_predictions
+
+        write_predictions(Path(output), predicted)
+    return predicted

@@ -1,0 +1,26 @@
+"""The whole contract of a detector."""
+
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
+
+from yaop.arrays import Pixels
+from yaop.records.boxes import Boxes
+
+
+@runtime_checkable
+class Detector(Protocol):
+    """Anything that turns a batch of images into boxes."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """The names of its classes; None if they are those of the dataset that it runs on, in order of id."""
+
+    @property
+    def min_score(self) -> float | None:
+        """The confidence from which a box counts as a find. `detect` does not cut at it."""
+
+    def detect(self, images: Sequence[Pixels]) -> Boxes:
+        """Boxes whose `image_id` is a position in `images`, and whose `category_id` is a position in `classes`."""

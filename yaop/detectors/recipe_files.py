@@ -1,0 +1,100 @@
+"""Reading recipes: the shipped ones by name, and users' own TOML files."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from yaop.detectors.recipe import Recipe
+from yaop.errors import InputError
+from yaop.formats.text import read_text
+
+SHIPPED = Path(__file__).with_name("recipes")
+PRESETS = ("paper", "cpu", "quick")
+_MAX_EXTENDS = 16
+
+Tree = dict[str, Any]
+
+
+def names_in(folder: Path) -> list[str]:
+    """The names of the TOML files that ship in this folder."""
+    return sorted(path.stem for path in folder.glob("*.toml"))
+
+
+def find_toml(name: str | os.PathLike[str], shipped: Path, noun: str, beside: Path = Path()) -> Path:
+    """The file that a shipped name or a path stands for."""
+    if (plain := os.fspath(name).strip().lower()) in names_in(shipped):
+        return shipped / f"{plain}.toml"
+    if (beside / name).is_file():
+        return beside / name
+    raise InputError(f'there is no {noun} "{name}". Name a TOML file, or one of: {", ".join(names_in(shipped))}.')
+
+
+def read_toml(path: Path) -> Tree:
+    """The tables of a TOML file."""
+    try:
+        return tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def is_recipe(name: str) -> bool:
+    """Whether a name stands for a recipe to train rather than for a model."""
+    return name.lower() in names_in(SHIPPED) or name.lower().endswith(".toml")
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Tree:
+    """`base` with `changes` laid over it, table by table. A dotted key reaches into a table."""
+    result = dict(base)
+    for dotted, value in changes.items():
+        key, dot, rest = dotted.partition(".")
+        value = {rest: value} if dot else value
+        if isinstance(value, Mapping):
+            value = merged(result[key] if isinstance(result.get(key), dict) else {}, value)
+        result[key] = value
+    return result
+
+
+def parse_settings(assignments: Iterable[str]) -> Tree:
+    """Changes typed as `training.batch=8`. A value that is not TOML is text, so that words need no quotes."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f'--set "{assignment}" has no value. Write it like --set training.batch=8.')
+        try:
+            settings[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key] = text
+    return settings
+
+
+def _resolved(path: Path, preset: str, depth: int = 0) -> Tree:
+    if depth > _MAX_EXTENDS:
+        raise InputError(f"{path} extends itself, or more than {_MAX_EXTENDS} other recipes. Shorten the chain.")
+    tree = read_toml(path)
+    presets = tree.pop("presets", {})
+    if not isinstance(presets, dict) or not all(key in PRESETS and isinstance(presets[key], dict) for key in presets):
+        raise InputError(f"{path}: presets must be tables named {', '.join(PRESETS)}, such as [presets.cpu.training].")
+    base: Tree = {}
+    if "extends" in tree:
+        base = _resolved(find_toml(str(tree.pop("extends")), SHIPPED, "recipe", path.parent), preset, depth + 1)
+    return merged(merged(base, tree), presets.get(preset, {}))
+
+
+def load_recipe(name: str | os.PathLike[str], preset: str, settings: Mapping[str, Any] | None = None) -> Recipe:
+    """A recipe under a preset, with changes such as `{"training.batch": 8}`."""
+    if preset not in PRESETS:
+        raise InputError(f'there is no preset "{preset}". Choose from {", ".join(PRESETS)}.')
+    path = find_toml(name, SHIPPED, "recipe")
+    tree = merged({"name": path.stem} | _resolved(path, preset) | {"preset": preset}, settings or {})
+    if isinstance(tree.get("model"), dict) and tree["model"].get("kind") == "fusion":
+        shared = {table: tree.pop(table) for table in ("training", "augmentation") if table in tree}
+        tree = merged(tree, {"members.all": shared})
+    try:
+        return msgspec.convert(tree, Recipe)
+    except msgspec.ValidationError as error:
+        raise InputError(f"recipe {name}: {str(error).replace('$.', '')}. docs/training.md lists the fields.") from None

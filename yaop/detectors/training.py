@@ -1,0 +1,231 @@
+"""`train`: from a recipe and a dataset to a model folder."""
+
+import hashlib
+import math
+import os
+import shutil
+import time
+from collections.abc import Collection, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from yaop import atomic
+from yaop.dataset.store import Dataset, DatasetRef, open_dataset
+from yaop.dataset.truth import Unverified, truth_of, view_kinds
+from yaop.detectors.fixed_box import FixedBox, typical_boxes
+from yaop.detectors.folder import INFO_NAME, MEMBERS_NAME, Effort, Job, ModelInfo, is_model, read_info, write_record
+from yaop.detectors.fused import choose_thresholds
+from yaop.detectors.launcher import agreed, joined, process_place
+from yaop.detectors.loading import absolute_name, load_members, model_folder
+from yaop.detectors.recipe import FixedBoxSettings, FusionSettings, Recipe
+from yaop.detectors.recipe_files import is_recipe, load_recipe, merged
+from yaop.detectors.running import detect_truth
+from yaop.detectors.validation import validation_figures
+from yaop.detectors.workspace import claimed, finished
+from yaop.errors import InputError, require_extra
+from yaop.progress import log
+from yaop.records.truth import Truth
+
+_MEMBERS_SHARE = 0.95
+"""Of a fusion's minutes; the rest is for choosing its thresholds."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A model folder, which `predict` takes as it is."""
+
+    folder: Path
+    model: ModelInfo
+    reused: bool
+    """Whether the folder already held this very training, done."""
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.folder)
+
+
+@dataclass(frozen=True)
+class _Order:
+    """A job, and what is needed to carry it out here and now."""
+
+    job: Job
+    train: Truth
+    val: Truth | None
+    folder: Path
+    start: Path | None
+    device: str
+    began: float
+
+
+def recipe_for(
+    name: str | os.PathLike[str], preset: str | None, settings: Mapping[str, Any] | None, device: str
+) -> Recipe:
+    """The recipe under the preset asked for: by default `paper` on a GPU and `cpu` elsewhere."""
+    recipe = load_recipe(name, preset or "cpu", settings)
+    if preset or isinstance(recipe.model, FixedBoxSettings):
+        return recipe
+    require_extra("models")
+    from yaop.detectors.networks.device import pick_device
+
+    return load_recipe(name, "paper", settings) if pick_device(device).is_gpu else recipe
+
+
+def _truths(dataset: Dataset, job: Job, unverified: Unverified) -> tuple[Truth, Truth | None]:
+    has_splits = not dataset.images.has("split", [None]).all()
+    train = truth_of(dataset, split="train" if has_splits else None, views=job.views, unverified=unverified)
+    if train.boxes.crowd.all():
+        raise InputError(
+            f"{dataset} has no labels to learn from: {len(train.images)} training images are reviewed, and they hold "
+            f"{len(train.labels)} ignored regions. Label some, or if their sites await a visit, add --unverified truth."
+        )
+    if not has_splits:
+        log.warning(f"{dataset} has no splits, so all its reviewed images train. Score the model on other data.")
+    others = train.left_out.where(train.left_out.has("split", ["val"]))
+    if others.has("view.kind", job.views).any() if job.views else len(others):
+        val = truth_of(dataset, split="val", views=job.views, unverified=unverified)
+        if not val.boxes.crowd.all():
+            return train, val
+    log.warning("There are no validation labels, so the last weights are kept and no threshold is chosen.")
+    return train, None
+
+
+def _fixed_box(order: _Order, info: ModelInfo) -> ModelInfo:
+    info = structs.replace(info, boxes=typical_boxes(order.train), min_score=0.0)
+    if order.val is None:
+        return info
+    return structs.replace(
+        info, validation=validation_figures(order.val, detect_truth(FixedBox(info), order.val).boxes)
+    )
+
+
+def _network(order: _Order, info: ModelInfo) -> ModelInfo:
+    require_extra("models")
+    from yaop.detectors.fitting.loop import fit
+    from yaop.detectors.networks.device import pick_device
+
+    device = pick_device(order.device)
+    fitted = fit(order.job, order.train, order.val, order.folder, start=order.start, device=device, began=order.began)
+    return structs.replace(info, **vars(fitted)) if fitted else info
+
+
+def _member(order: _Order, member: str, place: str, to_train: int) -> str:
+    """Train or take one member of a fusion, and return what the fusion calls it."""
+    job, folder = order.job, order.folder / place
+    if is_recipe(member):
+        changes = merged(job.recipe.members["all"], job.recipe.members.get(Path(member).stem, {}))
+        minutes = job.minutes and _MEMBERS_SHARE * job.minutes / to_train
+        job = structs.replace(job, recipe=load_recipe(member, job.recipe.preset, changes), minutes=minutes)
+        start = order.start / place if order.start else None
+        _carry_out(replace(order, job=_limited(job), folder=folder, start=start, began=time.monotonic()))
+    elif (source := model_folder(member)) is None or not is_model(source):
+        return absolute_name(member)
+    elif process_place()[0] == 0 and not folder.exists():
+        read_info(source)
+        with atomic.new_folder(folder) as partial:
+            shutil.copytree(source, partial, dirs_exist_ok=True)
+    return place
+
+
+def _fusion(order: _Order, info: ModelInfo, settings: FusionSettings) -> ModelInfo:
+    recipes = [Path(member).stem for member in settings.members if is_recipe(member)]
+    if unknown := sorted(set(info.job.recipe.members) - {"all", *recipes}):
+        raise InputError(f'{info.name} trains no member "{unknown[0]}". It trains: {", ".join(recipes) or "none"}.')
+    names = []
+    for number, member in enumerate(settings.members, 1):
+        place = f"{MEMBERS_NAME}/{number}" + (f"-{Path(member).stem}" if is_recipe(member) else "")
+        names.append(_member(order, member, place, len(recipes)))
+    if process_place()[0] != 0:
+        return info
+    began, members = time.monotonic(), load_members(order.folder, names, order.device)
+    own = [read_info(order.folder / name) for name in names if name.startswith(f"{MEMBERS_NAME}/")]
+    iou, figures = choose_thresholds(settings, members, order.val)
+    minutes = sum(member.effort.minutes for member in own) + (time.monotonic() - began) / 60
+    return structs.replace(
+        info,
+        members=tuple(names),
+        fusion_iou=iou,
+        validation=figures,
+        min_score=None if settings.cut is None else 0.0,
+        parameters=sum(member.parameters for member in own),
+        effort=Effort(minutes=round(minutes, 2), hardware="; ".join(sorted({each.effort.hardware for each in own}))),
+    )
+
+
+def _limited(job: Job) -> Job:
+    """With no limit given, a network trains for its recipe's epochs."""
+    if job.minutes or job.epochs or isinstance(job.recipe.model, FixedBoxSettings | FusionSettings):
+        return job
+    return structs.replace(job, epochs=job.recipe.training.epochs)
+
+
+def _carry_out(order: _Order) -> Trained:
+    job, first = order.job, process_place()[0] == 0
+    if agreed(first and finished(order.folder, job) is not None):
+        log.info(f"{order.folder} already holds this training.")
+        return Trained(order.folder, read_info(order.folder), reused=True)
+    info = ModelInfo(
+        name=job.recipe.name,
+        job=job,
+        classes=tuple(order.train.categories.column("name")),
+        training_images=len(order.train.images),
+        synthetic=bool(order.train.images.column("synthetic").any()),
+        effort=Effort(minutes=0, hardware="CPU"),
+    )
+    with claimed(order.folder, job) if first else nullcontext():
+        match job.recipe.model:
+            case FixedBoxSettings():
+                info = _fixed_box(order, info)
+            case FusionSettings() as settings:
+                info = _fusion(order, info, settings)
+            case _:
+                info = _network(order, info)
+        if first:
+            info = structs.replace(info, min_score=info.validation.get("min_score", info.min_score))
+            write_record(order.folder / INFO_NAME, info)
+    agreed(0)
+    return Trained(order.folder, read_info(order.folder), reused=False)
+
+
+def train(
+    recipe: str | os.PathLike[str],
+    dataset: DatasetRef,
+    output: str | os.PathLike[str],
+    *,
+    minutes: float | None = None,
+    epochs: int | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    start: str | os.PathLike[str] | None = None,
+    views: str | Collection[str] | None = None,
+    unverified: Unverified = "ignore",
+    seed: int = 0,
+    device: str = "auto",
+) -> Trained:
+    """Train a recipe on a dataset's train split, and choose its weights and threshold on the val split.
+
+    The schedule fits `minutes` or `epochs`, whichever ends first; with neither, the recipe's epochs. `settings` changes
+    the recipe, as in `{"training.batch": 8}`, and `start` is a model to fine-tune. The same call again resumes a
+    training that was stopped, and returns a finished one as it is.
+    """
+    began = time.monotonic()
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise InputError(f"the budget must be more than 0 minutes, and is {minutes}.")
+    if (epochs is not None and epochs < 1) or not 0 <= seed < 1 << 63:
+        raise InputError(f"epochs must be 1 or more and the seed from 0 to 2^63, and they are {epochs} and {seed}.")
+    opened = open_dataset(dataset)
+    source = None if start is None else model_folder(start) or Path(start)
+    job = Job(
+        recipe=recipe_for(recipe, preset, settings, device),
+        dataset=opened.hash,
+        views=view_kinds(views) if views else None,
+        unverified=unverified,
+        seed=seed,
+        minutes=None if minutes is None else float(minutes),
+        epochs=epochs,
+        start=hashlib.sha256(repr(read_info(source)).encode()).hexdigest() if source else None,
+    )
+    with joined(device):
+        return _carry_out(_Order(_limited(job), *_truths(opened, job, unverified), Path(output), source, device, began))

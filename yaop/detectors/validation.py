@@ -1,0 +1,25 @@
+"""The figures on validation images by which checkpoints and thresholds are chosen."""
+
+from yaop.evaluation.judging import Judgement
+from yaop.records.boxes import Boxes
+from yaop.records.truth import Truth
+
+CRITERION = "coco_ap"
+"""It averages ten IoUs, and so is the steadiest figure on a small split."""
+
+
+def validation_figures(truth: Truth, boxes: Boxes, min_score: float | None = None) -> dict[str, float]:
+    """AP, and the counts at a confidence threshold: by default the one with the best F1."""
+    judged = Judgement(truth, boxes)
+    min_score = judged.best_min_score() if min_score is None else min_score
+    counts = judged.counts(min_score)
+    return {
+        "min_score": min_score,
+        "precision": counts.precision,
+        "recall": counts.recall,
+        "f1": counts.f1,
+        "ap@0.5": judged.ap["0.5"],
+        "ap_mean": judged.ap["mean"],
+        "coco_ap50": judged.coco["ap50"],
+        "coco_ap": judged.coco["ap"],
+    }
