@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import shapely
@@ -15,13 +16,13 @@ from yaop.dataset.truth import split_named
 from yaop.errors import InputError
 from yaop.formats.inventory.areas import AreaRef, read_area
 from yaop.geometry.frame import to_wkb
-from yaop.records.rows import Area
+from yaop.records.rows import Area, Split
 from yaop.records.table import Table
 
 
 def read_split_areas(areas: Mapping[str, AreaRef | BaseGeometry], crs: str | None) -> list[Area]:
     """Rows for the areas of some splits, each given as a file, a name, bounds, or a geometry in degrees."""
-    outlines = {}
+    outlines: dict[Split, Any] = {}
     for name, area in areas.items():
         if (split := split_named(name)) is None:
             raise InputError(f'"{name}" is not a split. Areas are for train, val and test.')

@@ -9,15 +9,13 @@ import numpy as np
 
 from yaop.arrays import Ints
 from yaop.dataset.editing import edit_dataset, writable_root
+from yaop.dataset.flags import OVERLAPS_TRAIN
 from yaop.dataset.overlaps.search import visual_overlaps
 from yaop.dataset.splitting.links import SPLITS, Cause, Leak, leaks_of, links_of
 from yaop.dataset.splitting.units import Units, units_of
 from yaop.dataset.store import Dataset, open_dataset
 from yaop.errors import InputError
 from yaop.progress import log
-
-OVERLAPS_TRAIN = "overlaps-train"
-"""The flag of a validation or test image that itself shows ground of a training image."""
 
 
 @dataclass(frozen=True)
