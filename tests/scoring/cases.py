@@ -24,6 +24,7 @@ def truth_from(labels, image_ids=None, category_ids=None, *, site_ids=None, imag
         name=[f"{image_id}.jpg" for image_id in image_ids],
         width_px=size,
         height_px=size,
+        synthetic=size > 0,
         **(image_columns or {}),
     )
     table = Table.from_columns(

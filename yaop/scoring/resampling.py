@@ -21,7 +21,8 @@ def _under_coco_rules(ranking: Ranking, coco: CocoResult, unit: Ints, score: Flo
     hit[ranking.contenders] = coco.matches.hit & every_step
     ignored[ranking.contenders] = coco.matches.ignored & every_step
     if len(coco.beyond_cap):
-        unit, score, hit, ignored = (np.delete(column, coco.beyond_cap) for column in (unit, score, hit, ignored))
+        kept = np.delete(np.arange(len(unit)), coco.beyond_cap)
+        unit, score, hit, ignored = unit[kept], score[kept], hit[kept], ignored[kept]
     class_start = ranking.class_start - np.searchsorted(coco.beyond_cap, ranking.class_start)
     return Ranked(class_start, unit, score, hit, ignored, STEPS, True)
 
@@ -35,7 +36,7 @@ class Resampler:
         self._verdicts, self._coco_figures, self._min_score = verdicts, coco.figures, min_score
         unit, counting = image_unit.take(verdicts.image), ~ranking.labels.crowd
         self._labels = ranking.label_class[counting], image_unit[ranking.label_image[counting]]
-        self._labels_per_unit = verdicts.truths / max(np.count_nonzero(np.bincount(self._labels[1])), 1)
+        self._labels_per_unit = verdicts.truths / max(len(np.unique(self._labels[1])), 1)
         self._plain = Ranked(
             ranking.class_start, unit, verdicts.score, verdicts.hit, verdicts.ignored, len(IOUS), False
         )
@@ -58,7 +59,7 @@ class Resampler:
         draws = weights.shape[1]
         truths = weighted_totals(*self._labels, len(self._labels_per_unit), weights)
         plain, coco = np.zeros((len(IOUS), draws)), np.zeros((STEPS, draws))
-        present = np.flatnonzero(self._labels_per_unit)
+        present = np.flatnonzero(self._labels_per_unit).tolist()
         for category in present:
             size = self._labels_per_unit[category]
             lead = np.full(draws, size * right, np.float32)
