@@ -1,5 +1,102 @@
 """`dataset import` and `export`."""
 
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
+from typer import Argument, Option
+
+from yaop.cli.options import (
+    CreditOption,
+    DatasetArgument,
+    JsonFlag,
+    LicenceOption,
+    OutputDataset,
+    OutputFolder,
+    SplitOption,
+    UnverifiedOption,
+    ViewsOption,
+)
+from yaop.cli.output import show
 
 app = typer.Typer()
+
+ImagesOption = Annotated[Path | None, Option("--images", help="The images' folder, if it is apart from the labels.")]
+ClassesOption = Annotated[
+    str | None, Option("--classes", help="Names for class numbers, in order: a,b,c, a file of names, or a data.yaml.")
+]
+ColumnsOption = Annotated[
+    str | None, Option("--columns", help="The columns of text predictions, such as class,score,x1,y1,x2,y2.")
+]
+
+
+def _splits(splits: dict[str, int]) -> str:
+    return f" ({', '.join(f'{name} {count:,}' for name, count in splits.items())})" if splits else ""
+
+
+@app.command("import")
+def import_(
+    source: Annotated[str, Argument(help="A label file, a folder, a zip, or hf://OWNER/NAME.")],
+    output: OutputDataset,
+    images: ImagesOption = None,
+    format: Annotated[
+        Literal["coco", "voc", "yolo", "cvat", "labelme", "hf", "masks", "images"] | None,
+        Option(case_sensitive=False, help="Needed only where the source holds several."),
+    ] = None,
+    classes: ClassesOption = None,
+    split: Annotated[str | None, Option(help="Put every image in this split.")] = None,
+    licence: LicenceOption = None,
+    credit: CreditOption = None,
+    coordinates: Annotated[
+        Literal["image", "declared"] | None, Option(help="Which size the boxes fit, where the declared one is wrong.")
+    ] = None,
+    difficult: Annotated[Literal["truth", "ignore"], Option(help="What VOC's difficult boxes count as.")] = "truth",
+    replace: Annotated[bool, Option("--replace", help="For images already there, take the source's boxes.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Add labels and images from COCO, VOC, YOLO, CVAT, LabelMe, the Hub, masks or a plain folder."""
+    from yaop.dataset.importing import import_dataset
+
+    done = import_dataset(
+        source,
+        output,
+        images=images,
+        format=format,
+        classes=classes,
+        split=split,
+        licence=licence,
+        credit=credit,
+        coordinates=coordinates,
+        difficult=difficult,
+        replace_boxes=replace,
+    )
+    named = ", ".join(done.classes[:8]) + (f" and {len(done.classes) - 8} more" if len(done.classes) > 8 else "")
+    lines = [
+        f"Read {done.images:,} images{_splits(done.splits)} and {done.labels:,} boxes as {done.format}.",
+        f"Classes: {named}." if named else "The images are not yet labelled.",
+        *(f"- {note}" for note in done.notes),
+        f"Added {done.new_images:,} images and {done.new_labels:,} boxes to {done.dataset}.",
+    ]
+    show(done, as_json, "\n".join(lines))
+
+
+@app.command()
+def export(
+    dataset: DatasetArgument,
+    format: Annotated[Literal["coco", "yolo", "voc", "cvat", "labelme", "hf"], Option(case_sensitive=False)],
+    output: OutputFolder,
+    split: SplitOption = None,
+    views: ViewsOption = None,
+    unverified: UnverifiedOption = "ignore",
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the labelled images and their boxes in another tool's format."""
+    from yaop.dataset.exporting import export_dataset
+
+    done = export_dataset(dataset, output, format=format, split=split, views=views, unverified=unverified)
+    lines = [
+        f"Wrote {done.images:,} images{_splits(done.splits)} and {done.labels:,} boxes to {done.folder}.",
+        *[f"- Ignored regions ({done.ignored_as}): {done.ignored:,}"] * bool(done.ignored),
+        *(f"- {note}" for note in done.notes),
+    ]
+    show(done, as_json, "\n".join(lines))

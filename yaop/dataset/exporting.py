@@ -1,0 +1,136 @@
+"""Writing a dataset in other tools' formats."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from yaop import atomic
+from yaop.dataset.store import DatasetRef, open_dataset
+from yaop.dataset.truth import Unverified, choose_images, truth_of
+from yaop.errors import InputError
+from yaop.formats.labels.coco_writer import write_coco
+from yaop.formats.labels.cvat import write_cvat
+from yaop.formats.labels.greying import greyed
+from yaop.formats.labels.labelme import write_labelme
+from yaop.formats.labels.labelset import Account
+from yaop.formats.labels.outgoing import Outgoing, Page, image_path, pages_of
+from yaop.formats.labels.voc import voc_image_path, write_voc
+from yaop.formats.labels.yolo import write_yolo
+from yaop.progress import track
+from yaop.records.truth import Truth
+
+
+@dataclass(frozen=True)
+class _Format:
+    write: Callable[[Outgoing], None]
+    ignored_as: str
+    image_path: Callable[[Page], str] = image_path
+
+
+_GREYED = "greyed out"
+_FORMATS = {
+    "coco": _Format(write_coco, "crowds"),
+    "voc": _Format(write_voc, "difficult", voc_image_path),
+    "yolo": _Format(write_yolo, _GREYED),
+    "cvat": _Format(write_cvat, _GREYED),
+    "labelme": _Format(write_labelme, _GREYED),
+}
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What an export holds."""
+
+    folder: Path
+    format: str
+    images: int
+    labels: int
+    splits: dict[str, int]
+    ignored: int
+    """Regions that are neither truth nor background."""
+    ignored_as: str
+    greyed: int
+    """Those of them that were painted out, since the format cannot mark them."""
+    notes: list[str]
+
+
+def _write_image(out: Outgoing, form: _Format, page: Page, source: Path) -> None:
+    if form.ignored_as == _GREYED and any(box.crowd for box in page.boxes):
+        # Only JPEG and PNG are written, and a file's name must not lie about its format.
+        page.suffix = page.suffix if page.suffix.lower() in (".jpg", ".jpeg", ".png") else ".png"
+        out.write(form.image_path(page), greyed(source, page))
+        page.boxes = [box for box in page.boxes if not box.crowd]
+    else:
+        # A copy, since an edit through a hard link would change the stored image.
+        shutil.copyfile(source, out.path(form.image_path(page)))
+
+
+def _write(truth: Truth, form: _Format, folder: Path, account: Account) -> int:
+    """Write images and labels, and count the regions that were greyed out."""
+    out = Outgoing(folder, truth, pages_of(truth), account)
+    present, sources, painted = [], [], 0
+    for page in out.pages:
+        image = truth.images.by_id[page.id]
+        account.note("Images renamed, to be unique and valid on every system", image.name, page.name != image.name)
+        if (source := truth.files.pixels_path(image)) is not None:
+            present.append(page)
+            sources.append(source)
+            painted += sum(box.crowd for box in page.boxes) if form.ignored_as == _GREYED else 0
+            continue
+        account.note("Images whose pixels are absent, of which only the labels were written", image.name)
+        if form.ignored_as == _GREYED:
+            account.note("Ignored regions lost, with no pixels to grey", image.name, sum(b.crowd for b in page.boxes))
+            page.boxes = [box for box in page.boxes if not box.crowd]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for _ in track(pool.map(partial(_write_image, out, form), present, sources), "Writing images", len(present)):
+            pass
+    form.write(out)
+    return painted
+
+
+def export_dataset(
+    dataset: DatasetRef,
+    output: str | os.PathLike[str],
+    *,
+    format: str,
+    split: str | None = None,
+    views: str | Collection[str] | None = None,
+    unverified: Unverified = "ignore",
+) -> Exported:
+    """Write a dataset's reviewed images and the labels that count to a new folder."""
+    if (format := format.lower()) not in (*_FORMATS, "hf"):
+        raise InputError(f'"{format}" is not a format to export. Choose from {", ".join(_FORMATS)} and hf.')
+    opened, account = open_dataset(dataset), Account()
+    truth = truth_of(opened, split=split, views=views, unverified=unverified)
+    if not len(truth.images):
+        raise InputError(f"{opened} has no labelled images to export. Label some with `yaop label`, or add sites.")
+    chosen = choose_images(opened.images, opened, split=split, views=views)
+    for name in chosen.where(~chosen.column("reviewed")).column("name"):
+        account.note("Images not yet labelled, left out", name)
+    for label in truth.rejected:
+        account.note("Boxes of rejected sites, left as background", truth.images.by_id[label.image_id].name)
+    with atomic.new_folder(Path(output)) as folder:
+        if format == "hf":
+            from yaop.formats.hub.writing import write_hub_layout
+
+            write_hub_layout(truth, folder)
+            painted, ignored_as = 0, "a column of their own"
+        else:
+            painted, ignored_as = _write(truth, _FORMATS[format], folder, account), _FORMATS[format].ignored_as
+    ignored, splits = int(truth.boxes.crowd.sum()), Counter(truth.images.column("split"))
+    return Exported(
+        folder=Path(output),
+        format=format,
+        images=len(truth.images),
+        labels=len(truth.labels) - ignored,
+        splits={name: splits[name] for name in ("train", "val", "test") if name in splits},
+        ignored=ignored,
+        ignored_as=ignored_as,
+        greyed=painted,
+        notes=account.lines(),
+    )

@@ -1,0 +1,156 @@
+"""Importing other tools' labels and images into a dataset."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from yaop.dataset.blobs import put_blob
+from yaop.dataset.editing import edit_dataset, writable_root
+from yaop.dataset.manifest import is_dataset
+from yaop.dataset.merging import Incoming, merge
+from yaop.dataset.sources import local_path
+from yaop.errors import InputError
+from yaop.formats.labels import assembly
+from yaop.formats.labels.class_lists import Classes
+from yaop.formats.labels.frames import Coordinates, upright_size
+from yaop.formats.labels.labelset import Account, Entry, LabelSet
+from yaop.formats.labels.opening import attach_images, open_source
+from yaop.formats.labels.outgoing import DECIMALS
+from yaop.formats.labels.recognition import read_labels, recognise
+from yaop.formats.split_names import split_named
+from yaop.geometry.boxes import area
+from yaop.progress import track
+from yaop.records.boxes import Boxes
+from yaop.records.rows import Split
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What a source held, and what of it was new."""
+
+    dataset: Path
+    format: str
+    images: int
+    labels: int
+    classes: list[str]
+    splits: dict[str, int]
+    new_images: int
+    new_labels: int
+    notes: list[str]
+    """Each kind of flaw that was met, with its count and what was done."""
+
+
+def _store(root: Path, entry: Entry) -> str | None:
+    data = entry.read()
+    return None if data is None or entry.picture is None else put_blob(root, data, entry.picture.suffix)
+
+
+def _note_flaws(found: LabelSet, names: list[str], account: Account) -> None:
+    for entry, name in zip(found.entries, names, strict=True):
+        if entry.picture is None:
+            if not (entry.width_px and entry.height_px):
+                raise InputError(
+                    f'{entry.place}: the image "{name}" was not found, and its size is not given. '
+                    "Name the images' folder with --images."
+                )
+            account.note("Images that were not found and have no pixels yet (import again with --images)", name)
+    xyxy, image = found.boxes.xyxy, found.boxes.image_id
+    sizes = np.array(list(map(upright_size, found.entries))).reshape(-1, 2)[image]
+    for finding, mask in {
+        "Boxes that reach outside their image, kept as they are": ((xyxy[:, :2] < -1) | (xyxy[:, 2:] > sizes + 1)).any(
+            1
+        ),
+        "Boxes with no area, kept as they are": area(xyxy) == 0,
+        "Boxes marked difficult, which count as truth (see --difficult)": found.difficult,
+        "Ignored regions": found.boxes.crowd,
+    }.items():
+        if mask.any():
+            account.note(finding, names[image[mask.argmax()]], int(mask.sum()))
+
+
+def _note_copies(names: list[str], blobs: list[str | None], account: Account) -> None:
+    first: dict[str, str] = {}
+    for name, blob in zip(names, blobs, strict=True):
+        if blob and first.setdefault(blob, name) != name:
+            account.note("Images that are exact copies of another, kept (see `yaop qa`)", f"{name} of {first[blob]}")
+
+
+def _rounded(boxes: Boxes) -> Boxes:
+    """Without the noise of the formats' arithmetic, so that the same box is the same number from each of them."""
+    xyxy = boxes.xyxy.round(DECIMALS)
+    own_area = ~np.isclose(boxes.area, area(boxes.xyxy), rtol=1e-7, atol=1e-6)
+    return replace(boxes, xyxy=xyxy, area=np.where(own_area, boxes.area, np.nan))
+
+
+def _checked_split(split: str | None) -> Split | None:
+    if split is not None and split_named(split) is None:
+        raise InputError(f'"{split}" is not a split. Choose from train, val and test.')
+    return None if split is None else split_named(split)
+
+
+def import_dataset(
+    source: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    images: str | os.PathLike[str] | None = None,
+    format: str | None = None,
+    classes: Classes | None = None,
+    split: str | None = None,
+    licence: str | None = None,
+    credit: str | None = None,
+    coordinates: Coordinates | None = None,
+    difficult: Literal["truth", "ignore"] = "truth",
+    replace_boxes: bool = False,
+) -> Imported:
+    """Add a file, folder or zip of labels and images to a new or existing dataset. The format is recognised.
+
+    Everything is read and checked before anything is written, and importing the same source again changes nothing.
+    """
+    root, one_split, account = writable_root(output, create=True), _checked_split(split), Account()
+    if is_dataset(path := local_path(source)):
+        raise InputError(f"{source} is a yaop dataset already. To add it to another, export it and import that.")
+    with open_source(path, None if images is None else Path(images), account) as tree:
+        kind, paths = recognise(tree, format)
+        found = read_labels(tree, kind, paths, account, classes)
+        attach_images(found, tree, coordinates, account)
+        if not found.entries:
+            raise InputError(f"{source} has no images to import.")
+        if difficult == "ignore":
+            found.boxes.crowd[found.difficult], found.difficult[:] = True, False
+        names = assembly.entry_names(found.entries, account)
+        _note_flaws(found, names, account)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            blobs = list(track(pool.map(partial(_store, root), found.entries), "Storing images", len(names)))
+    _note_copies(names, blobs, account)
+    ids = assembly.entry_ids(found.entries, names, account)
+    splits = [one_split or assembly.entry_split(entry, tree.split) for entry in found.entries]
+    origin = {
+        "pixels": blobs,
+        "licence": [licence or entry.licence for entry in found.entries],
+        "credit": [credit or entry.credit for entry in found.entries],
+    }
+    incoming = Incoming(
+        assembly.category_table(found),
+        assembly.image_table(found.entries, ids, names, splits, **origin),
+        _rounded(assembly.identified_boxes(found, ids)),
+        found.difficult,
+    )
+    with edit_dataset(root, create=True) as dataset:
+        images_before, labels_before = len(dataset.images), len(dataset.labels)
+        merge(dataset, incoming, account, overrule=replace_boxes)
+    return Imported(
+        dataset=root,
+        format=kind,
+        images=len(ids),
+        labels=len(found.boxes),
+        classes=[category.name for category in incoming.categories],
+        splits={name: splits.count(name) for name in ("train", "val", "test") if name in splits},
+        new_images=len(dataset.images) - images_before,
+        new_labels=len(dataset.labels) - labels_before,
+        notes=account.lines(),
+    )

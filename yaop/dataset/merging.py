@@ -1,0 +1,227 @@
+"""Adding a source's images and labels to a dataset, so that nothing is lost and nothing is there twice."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from msgspec import structs
+
+from yaop.arrays import Ints, Mask
+from yaop.dataset.blobs import blob_name
+from yaop.dataset.store import Dataset
+from yaop.dataset.truth import truth_of
+from yaop.formats.labels.assembly import label_table
+from yaop.formats.labels.greying import greyed
+from yaop.formats.labels.labelset import Account
+from yaop.formats.labels.layout import split_suffix
+from yaop.formats.labels.outgoing import Page, pages_of
+from yaop.geometry.boxes import iou
+from yaop.records.boxes import Boxes
+from yaop.records.rows import Category, Image, Label, stable_id
+from yaop.records.table import Table
+
+SAME_OBJECT_IOU = 0.5
+SAME_BOX_PX = 0.01
+_SUFFIXES_OF_OURS = re.compile(r"-[0-9a-f]{8}$")
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """A source, with the ids that it would have in a dataset of its own."""
+
+    categories: Table[Category]
+    images: Table[Image]
+    boxes: Boxes
+    difficult: Mask
+
+
+def content_ids(boxes: Boxes) -> Ints:
+    """Label ids that depend on the boxes alone, so that neither order nor a second import changes them."""
+    mixed = np.zeros(len(boxes), np.uint64)
+    for column in (boxes.image_id, boxes.category_id, boxes.crowd.astype(np.int64), *(boxes.xyxy + 0.0).T):
+        # SplitMix64's finaliser.
+        mixed = (mixed ^ column.view(np.uint64)) + np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
+    ids = (mixed >> np.uint64(15)).astype(np.int64)
+    order = np.lexsort((np.nan_to_num(boxes.area), ids))
+    # A box that the source repeats takes the next number.
+    steps = np.arange(len(ids))
+    ids[order] = np.maximum.accumulate(ids[order] - steps) + steps
+    return ids
+
+
+def _mapped(ids: Ints, changes: dict[int, int]) -> Ints:
+    old, inverse = np.unique(ids, return_inverse=True)
+    return np.array([changes.get(one, one) for one in old.tolist()], np.int64)[inverse]
+
+
+def _merge_categories(dataset: Dataset, incoming: Table[Category], account: Account) -> dict[int, int]:
+    by_name = {row.name.casefold(): row.id for row in dataset.categories}
+    by_name |= {row.name: row.id for row in dataset.categories}
+    had, ids, new = set(dataset.categories.by_id), {}, []
+    highest = max([*had, *incoming.by_id], default=0)
+    for row in incoming:
+        known = by_name.get(row.name, by_name.get(row.name.casefold()))
+        if known is None:
+            known = (highest := highest + 1) if row.id in had else row.id
+            new.append(Category(id=known, name=row.name))
+            account.note("Classes that are new to the dataset", row.name, bool(had))
+        ids[row.id] = known
+    dataset.categories = dataset.categories.upsert(new)
+    return ids
+
+
+def _bare_name(image: Image) -> str:
+    return _SUFFIXES_OF_OURS.sub("", split_suffix(image.name.rpartition("/")[2])[0]).casefold()
+
+
+def _twins(dataset: Dataset, incoming: Table[Image]) -> dict[int, Image]:
+    """For incoming images that the dataset already has, its own row."""
+
+    @cache
+    def pages() -> dict[int, Page]:
+        return {page.id: page for page in pages_of(truth_of(dataset))}
+
+    def same_pixels(old: Image, new: Image) -> bool:
+        if not (old.pixels and new.pixels):
+            return (old.width_px, old.height_px) == (new.width_px, new.height_px)
+        return new.pixels in (old.pixels, old.recaptured)
+
+    def our_greyed_copy(old: Image, new: Image) -> bool:
+        page, path = pages().get(old.id), dataset.pixels_path(old)
+        if not (page and path and new.pixels and any(box.crowd for box in page.boxes)):
+            return False
+        return new.pixels == blob_name(greyed(path, page), split_suffix(new.pixels)[1])
+
+    namesakes: dict[str, list[Image]] = {}
+    for old in dataset.images:
+        namesakes.setdefault(_bare_name(old), []).append(old)
+    tests: list[Callable[[Image, Image], bool]] = [
+        lambda old, new: old.name == new.name and same_pixels(old, new),
+        lambda old, new: bool(old.pixels) and old.pixels == new.pixels,
+        lambda old, new: same_pixels(old, new) and f"/{old.name}".endswith(f"/{new.name}"),
+        lambda old, new: same_pixels(old, new) and f"/{new.name}".endswith(f"/{old.name}"),
+        our_greyed_copy,
+    ]
+    twins: dict[int, Image] = {}
+    claimed: set[int] = set()
+    for test in tests:
+        for new in (row for row in incoming if row.id not in twins):
+            for old in namesakes.get(_bare_name(new), ()):
+                # With no pixels to compare, a namesake in another split is another image.
+                apart = not (old.pixels and new.pixels) and old.split and new.split and old.split != new.split
+                if old.id not in claimed and not apart and test(old, new):
+                    twins[new.id] = old
+                    claimed.add(old.id)
+                    break
+    return twins
+
+
+def _completed(old: Image, new: Image, account: Account) -> Image:
+    """The dataset's row, with what it lacked."""
+    if new.split and old.split not in (None, new.split):
+        account.note("Images that stay in the split that the dataset gave them", old.name)
+    return structs.replace(
+        old,
+        pixels=old.pixels or new.pixels,
+        # An image that has a group and no split was left out as a buffer between splits.
+        split=old.split or (new.split if old.group is None else None),
+        licence=new.licence or old.licence,
+        credit=new.credit or old.credit,
+        reviewed=old.reviewed or new.reviewed,
+    )
+
+
+def _merge_images(dataset: Dataset, incoming: Table[Image], account: Account) -> dict[int, int]:
+    twins = _twins(dataset, incoming)
+    names, had = set(dataset.images.column("name")), set(dataset.images.by_id)
+    rows, ids = [], {}
+    for new in incoming:
+        row = new
+        if new.id in twins:
+            row = _completed(twins[new.id], new, account)
+        elif new.name in names:
+            stem, suffix = split_suffix(new.name)
+            mark = new.pixels or f"{stable_id(new.split or '', new.width_px, new.height_px):013x}"
+            row = structs.replace(row, name=f"{stem}-{mark[:8]}{suffix}")
+            account.note("Images renamed, since a different image has their name", row.name)
+        if new.id not in twins and row.id in had:
+            account.note("Images given an id made from their name, since theirs is taken", row.name, row is new)
+            row = structs.replace(row, id=stable_id(row.name))
+        rows.append(row)
+        ids[new.id] = row.id
+    dataset.images = dataset.images.upsert(rows)
+    return ids
+
+
+def _pairs(old: list[Label], new: list[Label]) -> dict[int, Label]:
+    """The dataset's label for each incoming one that is the same object, best overlaps first."""
+    mine, theirs = (np.array([(r.x1, r.y1, r.x2, r.y2) for r in rows]).reshape(-1, 4) for rows in (old, new))
+    overlap = iou(theirs[:, None], mine[None]) + (np.abs(theirs[:, None] - mine[None]).max(axis=2) <= SAME_BOX_PX)
+    overlap *= np.equal.outer([row.category_id for row in new], [row.category_id for row in old])
+    overlap += 2 * np.equal.outer([row.id for row in new], [row.id for row in old])
+    rows, columns = np.nonzero(overlap >= SAME_OBJECT_IOU)
+    pairs: dict[int, Label] = {}
+    claimed = set()
+    for best in np.argsort(-overlap[rows, columns], kind="stable"):
+        if new[rows[best]].id not in pairs and columns[best] not in claimed:
+            pairs[new[rows[best]].id] = old[columns[best]]
+            claimed.add(columns[best])
+    return pairs
+
+
+def _by_image(labels: Table[Label]) -> dict[int, list[Label]]:
+    groups: dict[int, list[Label]] = {}
+    for label in labels:
+        groups.setdefault(label.image_id, []).append(label)
+    return groups
+
+
+def _merge_labels(dataset: Dataset, labels: Table[Label], reviewed: Ints, overrule: bool, account: Account) -> None:
+    existing = _by_image(dataset.labels.where(dataset.labels.has("image_id", reviewed)))
+    contested = labels.has("image_id", existing)
+    arriving = _by_image(labels.where(contested))
+    counted = truth_of(dataset).labels if overrule else Table.of(Label)
+    truth_ids = set(counted.where(~counted.column("crowd")).column("id").tolist())
+    changed = []
+    for image_id, old in existing.items():
+        name = dataset.images.by_id[image_id].name
+        pairs = _pairs(old, new := arriving.get(image_id, []))
+        changed += [label for label in new if label.id not in pairs]
+        for label, twin in ((label, pairs[label.id]) for label in new if label.id in pairs):
+            corners = {corner: getattr(label, corner) for corner in ("x1", "y1", "x2", "y2")}
+            moved = any(abs(value - getattr(twin, corner)) > SAME_BOX_PX for corner, value in corners.items())
+            if overrule and (moved or twin.state == "dismissed"):
+                changed.append(structs.replace(twin, **corners, area=label.area, origin="imported", state="accepted"))
+                account.note("Boxes changed to the source's", name)
+            elif moved:
+                account.note("Boxes that differ from the dataset's, which were kept (see --replace)", name)
+        for label in set(old) - set(pairs.values()):
+            if label.id in truth_ids:
+                changed.append(structs.replace(label, state="dismissed"))
+                account.note("Boxes dismissed, since the source lacks them", name)
+    dataset.labels = dataset.labels.upsert(labels.where(~contested)).upsert(changed)
+
+
+def merge(dataset: Dataset, incoming: Incoming, account: Account, *, overrule: bool = False) -> None:
+    """Add a source to a dataset that is being edited. With `overrule`, its boxes replace those of the same images."""
+    classes = _merge_categories(dataset, incoming.categories, account)
+    images: dict[int, int] = {}
+    if len(dataset.images):
+        images = _merge_images(dataset, incoming.images, account)
+    else:
+        dataset.images = incoming.images
+    boxes = replace(
+        incoming.boxes,
+        image_id=_mapped(incoming.boxes.image_id, images),
+        category_id=_mapped(incoming.boxes.category_id, classes),
+    )
+    labels = label_table(content_ids(boxes), boxes, incoming.difficult)
+    if len(dataset.labels):
+        reviewed = incoming.images.column("id")[incoming.images.column("reviewed")]
+        _merge_labels(dataset, labels, _mapped(reviewed, images), overrule, account)
+    else:
+        dataset.labels = labels

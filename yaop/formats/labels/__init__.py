@@ -1,0 +1,1 @@
+"""Other tools' label files: one module to a format, and what they share."""

@@ -1,0 +1,108 @@
+"""From what a reader found to the rows of a dataset: names, ids and splits."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import pyarrow as pa
+
+from yaop.arrays import Ints, Mask
+from yaop.formats.labels.frames import upright_size
+from yaop.formats.labels.labelset import Account, Entry, LabelSet
+from yaop.formats.labels.layout import image_name, split_of_path, split_suffix
+from yaop.records.boxes import Boxes
+from yaop.records.rows import Category, Image, Label, Split, stable_id
+from yaop.records.table import Table
+
+
+def entry_split(entry: Entry, fallback: Split | None) -> Split | None:
+    """The split that the labels give, else the one that the path shows, else that of the whole source."""
+    return entry.split or (split_of_path(entry.path) if "/" in entry.path else None) or fallback
+
+
+def entry_names(entries: Sequence[Entry], account: Account) -> list[str]:
+    """A unique name for each image. Those that would share one keep more of their path."""
+    names = [entry.name or image_name(entry.path) for entry in entries]
+    if len(set(names)) == len(names):
+        return names
+    counts, taken = Counter(names), set(names)
+    for index, entry in enumerate(entries):
+        if counts[names[index]] > 1:
+            account.note("Images that share a name, told apart by their folder", names[index])
+            stem, suffix = split_suffix(image_name(entry.path, keep_split=True))
+            numbered = (f"{stem}{f'-{number}' if number > 1 else ''}{suffix}" for number in count(1))
+            names[index] = next(name for name in numbered if name not in taken)
+            taken.add(names[index])
+    return names
+
+
+def entry_ids(entries: Sequence[Entry], names: Sequence[str], account: Account, keep: Mask | None = None) -> Ints:
+    """The source's own ids, or else ids made from the names.
+
+    Files that each count from the start give no ids worth keeping, except to those entries that `keep` marks.
+    """
+    ids = [entry.id for entry in entries]
+    if None not in ids and len(set(ids)) < len(ids):
+        kept = [] if keep is None else [given for given, wanted in zip(ids, keep, strict=True) if wanted]
+        if keep is not None and len(set(kept)) == len(kept):
+            ids = [given if wanted else None for given, wanted in zip(ids, keep, strict=True)]
+        else:
+            account.note("Images given ids made from their names, since the files' ids overlap", names[0], len(ids))
+            ids = [None] * len(ids)
+    return np.array([stable_id(name) if given is None else given for given, name in zip(ids, names, strict=True)], int)
+
+
+def category_ids(classes: dict[str, int | None]) -> Ints:
+    """The source's own ids; classes with none count on from the highest, or from 1."""
+    fresh = count(max((given for given in classes.values() if given is not None), default=0) + 1)
+    return np.array([next(fresh) if given is None else given for given in classes.values()], np.int64)
+
+
+def category_table(found: LabelSet) -> Table[Category]:
+    """The source's classes."""
+    return Table.from_columns(Category, id=category_ids(found.classes), name=list(found.classes))
+
+
+def image_table(
+    entries: Sequence[Entry], ids: Ints, names: Sequence[str], splits: Sequence[Split | None], **columns: object
+) -> Table[Image]:
+    """The source's images."""
+    sizes = np.array(list(map(upright_size, entries)), np.int64).reshape(-1, 2)
+    return Table.from_columns(
+        Image,
+        id=ids,
+        name=names,
+        width_px=sizes[:, 0],
+        height_px=sizes[:, 1],
+        split=splits,
+        reviewed=[entry.reviewed for entry in entries],
+        **columns,
+    )
+
+
+def label_table(ids: Ints, boxes: Boxes, difficult: Mask) -> Table[Label]:
+    """Labels from boxes that have their final image and category ids, and NaN for an area that is the box's."""
+    x1, y1, x2, y2 = np.ascontiguousarray(boxes.xyxy.T)
+    return Table.from_columns(
+        Label,
+        id=ids,
+        image_id=boxes.image_id,
+        category_id=boxes.category_id,
+        x1=x1,
+        y1=y1,
+        x2=x2,
+        y2=y2,
+        crowd=boxes.crowd,
+        area=pa.array(boxes.area, mask=np.isnan(boxes.area)),
+        difficult=pa.array(difficult, mask=~difficult),
+    )
+
+
+def identified_boxes(found: LabelSet, image_ids: Ints) -> Boxes:
+    """The boxes with ids in place of positions."""
+    boxes = found.boxes
+    return replace(
+        boxes, image_id=image_ids[boxes.image_id], category_id=category_ids(found.classes)[boxes.category_id]
+    )

@@ -1,0 +1,64 @@
+"""Lists of class names, in the order of a model's or a mask's numbers."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from yaop.errors import InputError
+from yaop.formats.labels.tree import Tree
+from yaop.formats.text import read_text
+
+Classes = str | os.PathLike[str] | Sequence[str]
+"""Names, text such as `soil,rock`, a file with a name on each line, or a YOLO `data.yaml`."""
+
+MAX_LIST_BYTES = 1 << 20
+CLASS_LIST = "classes.txt"
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML mapping in which every value is text, so that a class may be called `no` or `1.0`."""
+    import yaml
+
+    try:
+        content = yaml.load(read_text(path, MAX_LIST_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    return content if isinstance(content, dict) else {}
+
+
+def _yaml_names(path: Path) -> list[str]:
+    names = read_yaml(path).get("names")
+    if isinstance(names, dict):
+        names = [names.get(str(number)) for number in range(len(names))]
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"{path}: `names` must list the classes, or number them from 0 with no gaps.")
+    return names
+
+
+def class_names(classes: Classes) -> list[str]:
+    """The names, in order."""
+    if not isinstance(classes, str | os.PathLike):
+        names = list(classes)
+    elif (path := Path(classes)).suffix.lower() in (".yaml", ".yml"):
+        names = _yaml_names(path)
+    elif isinstance(classes, os.PathLike) or path.suffix.lower() in (".txt", ".names") or os.path.isfile(path):  # noqa: PTH113
+        names = read_text(path, MAX_LIST_BYTES).splitlines()
+    else:
+        names = classes.split(",")
+    return [name.strip() for name in names if name.strip()]
+
+
+def is_class_list(path: str) -> bool:
+    """Whether a file is named as tools name their lists of classes."""
+    name = path.rpartition("/")[2].lower()
+    return name in (CLASS_LIST, "_classes.txt", "_darknet.labels") or name.endswith(".names")
+
+
+def declared_classes(tree: Tree) -> list[str]:
+    """The classes that a list in the source names, if it has one."""
+    lists = {tuple(class_names(Path(file))): file for path, file in tree.files.items() if is_class_list(path)}
+    if len(lists) > 1:
+        first, second, *_ = lists.values()
+        raise InputError(f"{first} and {second} list different classes. Import one folder at a time.")
+    return list(next(iter(lists), ()))

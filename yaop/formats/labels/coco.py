@@ -1,0 +1,196 @@
+"""Reading COCO's JSON. Polygons and run-length masks become boxes."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+
+from yaop.arrays import Floats, Ints
+from yaop.errors import InputError
+from yaop.formats.json_rows import Bbox, are_whole, decode_loosely, float_columns
+from yaop.formats.labels.labelset import MAX_COORDINATE_PX, Account, Entry, LabelSet, bounds, listed_entry
+from yaop.formats.labels.layout import split_of_file, split_of_path
+from yaop.formats.labels.run_lengths import run_length_box
+from yaop.formats.labels.tree import Tree
+from yaop.formats.text import read_bytes
+from yaop.records.boxes import Boxes
+from yaop.records.rows import stable_id
+
+Row = TypeVar("Row")
+Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+_Size = Annotated[float, Meta(ge=0, le=MAX_COORDINATE_PX)]
+
+
+class CocoImage(Struct, gc=False):
+    """An entry of `images`."""
+
+    id: Id | str
+    file_name: str | None = None
+    width: _Size | None = None
+    height: _Size | None = None
+
+
+class CocoCategory(Struct, gc=False):
+    """An entry of `categories`."""
+
+    id: Id
+    name: str | int | None = None
+
+
+class _Plain(Struct, gc=False):
+    image_id: float
+    category_id: float
+    bbox: Bbox
+    area: float = math.nan
+    iscrowd: float = 0.0
+    score: float = 1.0
+
+
+class _Loose(Struct, gc=False):
+    image_id: Id | str
+    category_id: Id
+    bbox: list[float] | None = None
+    segmentation: Any = None
+    area: float | None = None
+    iscrowd: bool | None = None
+    score: float | None = None
+
+
+class _Document(Struct, Generic[Row]):
+    images: list[CocoImage]
+    categories: list[CocoCategory] = []
+    annotations: list[Row] | None = None
+
+
+def numeric_id(given: int | str) -> int:
+    """An image's id as an integer. COCO allows text."""
+    if isinstance(given, int):
+        return given
+    return int(given) if given.isdecimal() and len(given) < 19 and str(int(given)) == given else stable_id(given)
+
+
+def _outline(segmentation: Any, place: str) -> tuple[Sequence[float], float]:
+    """The bbox and the area of a mask, or the bbox of polygons."""
+    try:
+        if isinstance(segmentation, dict):
+            return run_length_box(segmentation["counts"], segmentation["size"][0])
+        points = np.concatenate([np.ravel(ring) for ring in segmentation], dtype=np.float64).reshape(-1, 2)
+        x1, y1, x2, y2 = bounds(points[:, 0], points[:, 1])
+    except (KeyError, IndexError, TypeError, ValueError, ArithmeticError):
+        raise InputError(f"{place} has no bbox, and no polygon or run-length mask to make one from.") from None
+    return (x1, y1, x2 - x1, y2 - y1), math.nan
+
+
+def _loose_columns(rows: list[_Loose], place: str, account: Account) -> dict[str, Any]:
+    bboxes, areas = [], []
+    for number, row in enumerate(rows, 1):
+        bbox: Sequence[float] = row.bbox or ()
+        area = math.nan
+        if not bbox or (row.segmentation and not any(bbox)):
+            bbox, area = _outline(row.segmentation, f"{place}, annotations, entry {number}")
+            account.note("Polygons and masks that became boxes", place)
+        if len(bbox) != 4:
+            raise InputError(f"{place}, annotations, entry {number}: a bbox is x, y, width, height, not {bbox}.")
+        bboxes.append(bbox)
+        areas.append(area if row.area is None else row.area)
+    return {
+        "image_id": np.array([numeric_id(row.image_id) for row in rows], np.int64),
+        "category_id": np.array([row.category_id for row in rows], np.int64),
+        "bbox": np.array(bboxes, np.float64).reshape(-1, 4),
+        "area": np.array(areas, np.float64),
+        "iscrowd": np.array([bool(row.iscrowd) for row in rows], bool),
+        "score": np.array([1 if row.score is None else row.score for row in rows]),
+    }
+
+
+def _decode(place: str, account: Account) -> tuple[_Document[Any], dict[str, Any]]:
+    data = read_bytes(Path(place))
+    try:
+        plain = msgspec.json.decode(data, type=_Document[_Plain])
+        columns = float_columns(plain.annotations or [], _Plain)
+        if are_whole(columns["image_id"], columns["category_id"]) and columns["bbox"].any(axis=1).all():
+            return plain, columns
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        if data.lstrip()[:1] == b"[":
+            raise InputError(
+                f"{place} is a list, as predictions are. COCO labels are an object with images and annotations."
+            ) from None
+    loose = decode_loosely(data, _Document[_Loose], place)
+    return loose, _loose_columns(loose.annotations or [], place, account)
+
+
+def _positions(used: Floats | Ints, known: list[int], place: str, what: str, table: str) -> Ints:
+    """Where each annotation's id stands in a table."""
+    ids, wanted = np.array(known, np.int64), used.astype(np.int64)
+    order = np.argsort(ids)
+    ordered = ids[order]
+    if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+        raise InputError(f"{place}: two {table} have the id {repeated[0]}.")
+    found = np.searchsorted(ordered, wanted)
+    if (unknown := (found == len(ids)) | (np.append(ordered, 0)[found] != wanted)).any():
+        row = unknown.argmax()
+        raise InputError(f"{place}, annotations, entry {row + 1}: the {what} {wanted[row]} is not among its {table}.")
+    return order[found]
+
+
+def _class_positions(categories: list[CocoCategory], used: Ints, classes: dict[str, int | None]) -> Ints:
+    """Add a file's categories to those of the source, and give the position of each."""
+    names: dict[int, str] = {}
+    counts = np.bincount(used, minlength=len(categories))
+    # Roboflow lists an unused parent class, often under its child's name: the one in use keeps the name and the id.
+    for index in np.argsort(counts == 0, kind="stable").tolist():
+        category = categories[index]
+        name = str(category.id if category.name in (None, "") else category.name).strip()
+        names[index] = f"{name} ({category.id})" if counts[index] and name in names.values() else name
+        classes.setdefault(names[index], None if category.id in classes.values() else category.id)
+    positions = {name: position for position, name in enumerate(classes)}
+    return np.array([positions[names[index]] for index in range(len(categories))], np.int64)
+
+
+def _entries(document: _Document[Any], path: str, place: str) -> list[Entry]:
+    folder, _, file_name = path.rpartition("/")
+    split = split_of_file(file_name)
+    if split and not split_of_path(path):
+        folder = f"{folder}/{split}".lstrip("/")
+    entries = []
+    for image in document.images:
+        name = image.file_name or str(image.id)
+        entry = listed_entry(place, folder, name, int(image.width or 0), int(image.height or 0))
+        entry.id, entry.split, entry.reviewed = numeric_id(image.id), split, document.annotations is not None
+        entries.append(entry)
+    return entries
+
+
+def read_coco(tree: Tree, paths: list[str], account: Account) -> LabelSet:
+    """The labels of one or more COCO files, in their order."""
+    entries: list[Entry] = []
+    classes: dict[str, int | None] = {}
+    parts = []
+    for path in paths:
+        place = tree.files[path]
+        document, columns = _decode(place, account)
+        new = _entries(document, path, place)
+        image = _positions(columns["image_id"], [entry.id or 0 for entry in new], place, "image_id", "images")
+        category_ids = [category.id for category in document.categories]
+        category = _positions(columns["category_id"], category_ids, place, "category_id", "categories")
+        xyxy = columns["bbox"].astype(np.float64)
+        if len(xyxy) and not (np.abs(xyxy).max() < MAX_COORDINATE_PX and xyxy[:, 2:].min() >= 0):
+            row = ((np.abs(xyxy) < MAX_COORDINATE_PX).all(axis=1) & (xyxy[:, 2:] >= 0).all(axis=1)).argmin()
+            raise InputError(
+                f"{place}, annotations, entry {row + 1}: the bbox {xyxy[row].tolist()} has a negative size "
+                "or is not finite. It should be x, y, width, height."
+            )
+        area = np.where(np.isnan(columns["area"]), xyxy[:, 2] * xyxy[:, 3], columns["area"])
+        xyxy[:, 2:] += xyxy[:, :2]
+        account.note("Labels that carry a score, as predictions do", place, int((columns["score"] != 1).sum()))
+        category = _class_positions(document.categories, category, classes)[category]
+        parts.append(
+            Boxes.of(xyxy, image_id=image + len(entries), category_id=category, crowd=columns["iscrowd"], area=area)
+        )
+        entries += new
+    boxes = parts[0] if len(parts) == 1 else Boxes.join(parts)
+    return LabelSet(entries, classes, boxes, np.zeros(len(boxes), bool), listed=True)

@@ -1,0 +1,93 @@
+"""CVAT for images 1.1: one XML file for a task or a project."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lxml import etree
+
+from yaop.errors import InputError
+from yaop.formats.labels.labelset import (
+    Account,
+    Collector,
+    LabelSet,
+    bounds,
+    listed_entry,
+    number,
+    size_px,
+    turned_bounds,
+)
+from yaop.formats.labels.layout import split_of_file, split_of_folder
+from yaop.formats.labels.outgoing import Outgoing, as_text
+from yaop.formats.labels.tree import Tree
+from yaop.formats.names import xml_text
+from yaop.formats.text import read_bytes
+from yaop.formats.xml import parse_xml
+
+_CORNERS = ("xtl", "ytl", "xbr", "ybr")
+
+
+def _corners(shape: etree._Element, place: str) -> Sequence[float] | None:
+    def numbers(*names: str) -> list[float]:
+        return [number(shape.get(name), place, name) for name in names]
+
+    degrees = number(shape.get("rotation") or "0", place, "rotation")
+    match shape.tag:
+        case "box":
+            return turned_bounds(numbers(*_CORNERS), degrees) if degrees else numbers(*_CORNERS)
+        case "ellipse":
+            x, y, across, down = numbers("cx", "cy", "rx", "ry")
+            return turned_bounds((x - across, y - down, x + across, y + down), degrees, ellipse=True)
+        case "mask":
+            x, y, width, height = numbers("left", "top", "width", "height")
+            return x, y, x + width, y + height
+        case "polygon":
+            points = [point.partition(",") for point in shape.get("points", "").strip("; ").split(";")]
+            return bounds(*([number(point[axis], place, "a point") for point in points] for axis in (0, 2)))
+    return None
+
+
+def read_cvat(tree: Tree, paths: list[str], account: Account) -> LabelSet:
+    """The labels of CVAT files. Every shape that has an area becomes the box around it."""
+    roots = {path: parse_xml(read_bytes(Path(tree.files[path])), tree.files[path]) for path in paths}
+    names = (name.text or "" for root in roots.values() for name in root.iterfind("meta//labels/label/name"))
+    collector = Collector(account, list(dict.fromkeys(filter(None, map(str.strip, names)))))
+    for path, root in roots.items():
+        place, (folder, _, file_name) = tree.files[path], path.rpartition("/")
+        if root.find("track") is not None:
+            raise InputError(f'{place} holds video tracks. Export the task as "CVAT for images".')
+        for image in root.iterfind("image"):
+            where = f"{place}, line {image.sourceline}"
+            if not (name := image.get("name")):
+                raise InputError(f"{where}: the image has no name.")
+            subset = image.get("subset") or split_of_file(file_name) or ""
+            sizes = (size_px(image.get(side), where, side) for side in ("width", "height"))
+            entry = listed_entry(place, f"{folder}/{subset}".strip("/"), name, *sizes)
+            entry.split = split_of_folder(subset)
+            collector.entries.append(entry)
+            for shape in image:
+                where = f"{place}, line {shape.sourceline}"
+                if (corners := _corners(shape, where)) is None:
+                    account.note("Points, lines and tags, which have no area and were left out", where)
+                else:
+                    collector.add_box(shape.get("label"), corners, where)
+    return collector.finish(listed=True)
+
+
+def write_cvat(out: Outgoing) -> None:
+    """Write `annotations.xml` as CVAT does for a project, with each image's split as its subset."""
+    root = etree.Element("annotations")
+    etree.SubElement(root, "version").text = "1.1"
+    project = etree.SubElement(etree.SubElement(root, "meta"), "project")
+    etree.SubElement(project, "subsets").text = "\n".join(out.subsets())
+    labels = etree.SubElement(project, "labels")
+    for category in out.truth.categories:
+        label = etree.SubElement(labels, "label")
+        etree.SubElement(label, "name").text = xml_text(category.name)
+        etree.SubElement(label, "attributes")
+    for frame, page in enumerate(out.pages):
+        image = etree.SubElement(root, "image", id=str(frame), name=page.name, subset=page.subset)
+        image.attrib.update({"width": str(page.width_px), "height": str(page.height_px)})
+        for box in page.boxes:
+            shape = etree.SubElement(image, "box", label=xml_text(box.class_name), occluded="0", z_order="0")
+            shape.attrib.update(dict(zip(_CORNERS, map(as_text, box.corners), strict=True)))
+    out.write("annotations.xml", etree.tostring(root, encoding="utf-8", xml_declaration=True, pretty_print=True))

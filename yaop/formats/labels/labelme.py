@@ -1,0 +1,113 @@
+"""LabelMe: a JSON file for each image, which may hold the image too."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from yaop.errors import InputError
+from yaop.formats.json_rows import decode_loosely
+from yaop.formats.labels.class_lists import declared_classes
+from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet, bounds, size_px
+from yaop.formats.labels.layout import split_suffix, tidy
+from yaop.formats.labels.outgoing import Outgoing, image_path, write_class_list
+from yaop.formats.labels.tree import Tree
+from yaop.formats.text import read_bytes
+
+
+class _Shape(Struct):
+    label: str | int
+    points: list[tuple[float, float]]
+    shape_type: str | None = None
+    group_id: int | str | None = None
+
+
+class _File(Struct, rename="camel"):
+    shapes: list[_Shape] | None = None
+    image_path: str | None = None
+    image_data: str | None = None
+    image_width: float | None = None
+    image_height: float | None = None
+
+
+class _Embedded(Struct, rename="camel"):
+    image_data: bytes
+
+
+def _embedded(place: str) -> bytes:
+    return decode_loosely(read_bytes(Path(place)), _Embedded, place).image_data
+
+
+def _extent(shape: _Shape, place: str) -> Sequence[tuple[float, float]]:
+    """Points that reach as far as the shape does; none if it has no area."""
+    if shape.shape_type in ("point", "points", "line", "linestrip"):
+        return ()
+    if len(shape.points) < 2 or not all(math.isfinite(x + y) for x, y in shape.points):
+        raise InputError(f"{place}: a {shape.shape_type or 'polygon'} needs two or more finite points.")
+    if shape.shape_type == "circle":
+        (x, y), radius = shape.points[0], math.dist(*shape.points[:2])
+        return (x - radius, y - radius), (x + radius, y + radius)
+    return shape.points
+
+
+def read_labelme(tree: Tree, paths: list[str], account: Account) -> LabelSet:
+    """The labels of LabelMe files. Shapes of one class that share a group id are parts of one object."""
+    collector = Collector(account, declared_classes(tree))
+    for path in paths:
+        place = tree.files[path]
+        file = decode_loosely(read_bytes(Path(place)), _File, place)
+        if file.shapes is None:
+            account.note("JSON files that are not LabelMe's, left out", place)
+            continue
+        written = tidy(file.image_path or "")
+        collector.entries.append(
+            Entry(
+                place,
+                split_suffix(path)[0] + (split_suffix(written)[1] or ".jpg"),
+                size_px(file.image_width, place, "width"),
+                size_px(file.image_height, place, "height"),
+                other_path=f"{path.rpartition('/')[0]}/{written}".lstrip("/") if written else None,
+                embedded=partial(_embedded, place) if file.image_data else None,
+            )
+        )
+        objects: dict[tuple[str, object], list[tuple[float, float]]] = {}
+        for count, shape in enumerate(file.shapes, 1):
+            where = f"{place}, shape {count}"
+            if extent := _extent(shape, where):
+                key = str(shape.label), where if shape.group_id is None else shape.group_id
+                objects.setdefault(key, []).extend(extent)
+            else:
+                account.note("Points and lines, which have no area and were left out", where)
+        for (name, _), points in objects.items():
+            collector.add_box(name, bounds(*zip(*points, strict=True)), place)
+    return collector.finish()
+
+
+def write_labelme(out: Outgoing) -> None:
+    """Write a file of rectangles beside each image."""
+    for page in out.pages:
+        shapes: list[dict[str, object]] = [
+            {
+                "label": box.class_name,
+                "points": [box.corners[:2], box.corners[2:]],
+                "group_id": None,
+                "shape_type": "rectangle",
+                "flags": {},
+            }
+            for box in page.boxes
+        ]
+        content: dict[str, object] = {
+            "version": "5.0.1",
+            "flags": {},
+            "shapes": shapes,
+            "imagePath": page.name.rpartition("/")[2],
+            "imageData": None,
+            "imageHeight": page.height_px,
+            "imageWidth": page.width_px,
+        }
+        path = image_path(page).removesuffix(page.suffix) + ".json"
+        out.write(path, msgspec.json.format(msgspec.json.encode(content)))
+    write_class_list(out)

@@ -1,0 +1,201 @@
+"""What every reader hands back: images as the label files speak of them, and their boxes."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct
+
+from yaop.arrays import Mask
+from yaop.errors import InputError
+from yaop.formats.cells import parse_number
+from yaop.formats.labels.layout import is_absolute, tidy
+from yaop.formats.pictures import Picture
+from yaop.records.boxes import Boxes
+from yaop.records.rows import Split
+
+MAX_COORDINATE_PX = 1e9
+
+
+class Entry(Struct, gc=False):
+    """One image. Readers fill in what the labels say; pairing adds the rest."""
+
+    place: str
+    """The label file."""
+    path: str
+    """Where the labels place the image, from the source's root. Its suffix may be that of the label file."""
+    width_px: int = 0
+    height_px: int = 0
+    """As declared; 0 where it is not."""
+    name: str | None = None
+    """Where the format gives one."""
+    id: int | None = None
+    split: Split | None = None
+    reviewed: bool = True
+    licence: str | None = None
+    credit: str | None = None
+    other_path: str | None = None
+    """Tried if nothing is at `path`."""
+    embedded: Callable[[], bytes] | None = None
+    file: str | None = None
+    picture: Picture | None = None
+
+    def read(self) -> bytes | None:
+        """The image's bytes, if there are any."""
+        return Path(self.file).read_bytes() if self.file else self.embedded() if self.embedded else None
+
+
+def listed_entry(place: str, folder: str, file_name: str, width_px: int, height_px: int) -> Entry:
+    """An image that a file in `folder` lists by name."""
+    path = tidy(file_name)
+    name = None if is_absolute(file_name) else path.removeprefix("images/")
+    return Entry(place, f"{folder}/{path}" if folder else path, width_px, height_px, name)
+
+
+class Account:
+    """What was found on the way, counted by kind, so that a flaw in every file takes one line."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._examples: dict[str, object] = {}
+        self.aliases: dict[str, str] = {}
+        """The archive that each temporary folder stands for."""
+
+    def note(self, finding: str, example: object, count: int = 1) -> None:
+        """Count a finding, and remember where it was first met."""
+        if count:
+            self._counts[finding] += count
+            self._examples.setdefault(finding, example)
+
+    def lines(self) -> list[str]:
+        """One line for each kind of finding."""
+        lines = (f"{finding}: {count:,} (first: {self._examples[finding]})" for finding, count in self._counts.items())
+        return list(map(self.as_users_know_it, lines))
+
+    def as_users_know_it(self, message: str) -> str:
+        """The message, with archives in place of their temporary folders."""
+        for folder, archive in self.aliases.items():
+            message = message.replace(folder, archive)
+        return message
+
+
+@dataclass
+class LabelSet:
+    """The contents of a source."""
+
+    entries: list[Entry]
+    classes: dict[str, int | None]
+    """Names, with ids where the format has them."""
+    boxes: Boxes
+    """`image_id` is a position in `entries`, and `category_id` in `classes`. `area` is NaN where none is given."""
+    difficult: Mask
+    relative: bool = False
+    """Whether the corners are fractions of the image's size."""
+    listed: bool = False
+    """Whether the labels list their images. If not, the other images in the same folders belong to the set too."""
+
+    def keep_entries(self, stays: Mask) -> None:
+        """Drop the other entries, with their boxes."""
+        rows = stays[self.boxes.image_id]
+        self.boxes = replace(self.boxes, image_id=(np.cumsum(stays) - 1)[self.boxes.image_id])[rows]
+        self.difficult = self.difficult[rows]
+        self.entries = list(compress(self.entries, stays))
+
+
+@dataclass
+class Collector:
+    """Builds a `LabelSet`, an image and then its boxes at a time."""
+
+    account: Account
+    declared: Sequence[str] = ()
+    """Classes whose order the source gives. Others follow them alphabetically."""
+    entries: list[Entry] = field(default_factory=list)
+    _names: list[str] = field(default_factory=list)
+    _rows: list[tuple[float, ...]] = field(default_factory=list)
+
+    def add_box(
+        self,
+        name: str | None,
+        corners: Sequence[float],
+        place: str,
+        *,
+        crowd: bool = False,
+        difficult: bool = False,
+        area: float = math.nan,
+    ) -> None:
+        """Add a box to the last entry."""
+        if not (name := (name or "").strip()):
+            raise InputError(f"{place} has no class name.")
+        x1, y1, x2, y2 = corners
+        if not abs(x1) + abs(y1) + abs(x2) + abs(y2) < MAX_COORDINATE_PX:
+            raise InputError(f"{place}: {list(corners)} cannot be a box's corners.")
+        if x2 < x1 or y2 < y1:
+            self.account.note("Boxes whose corners were the wrong way round, and were put in order", place)
+            x1, y1, x2, y2 = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
+        self._names.append(name)
+        self._rows.append((x1, y1, x2, y2, len(self.entries) - 1, crowd, difficult, area))
+
+    def _spellings(self) -> dict[str, str]:
+        """For each name in use, the declared or else the commonest of the names that differ from it only by case."""
+        counts = Counter(self._names)
+        chosen: dict[str, str] = {}
+        for name in (*self.declared, *sorted(counts, key=lambda name: (-counts[name], name))):
+            chosen.setdefault(name.casefold(), name)
+        spellings = {name: name if name in self.declared else chosen[name.casefold()] for name in counts}
+        for name, spelling in spellings.items():
+            if name != spelling:
+                self.account.note(f'Boxes of the class "{spelling}" in another letter case', name, counts[name])
+        return spellings
+
+    def finish(self, *, relative: bool = False, listed: bool = False) -> LabelSet:
+        """Everything that was added."""
+        spellings = self._spellings()
+        classes: dict[str, int | None] = dict.fromkeys([*self.declared, *sorted(spellings.values())])
+        positions = {name: position for position, name in enumerate(classes)}
+        rows = np.array(self._rows, np.float64).reshape(-1, 8)
+        boxes = Boxes.of(
+            rows[:, :4],
+            image_id=rows[:, 4],
+            category_id=[positions[spellings[name]] for name in self._names],
+            crowd=rows[:, 5],
+            area=rows[:, 7],
+        )
+        return LabelSet(self.entries, classes, boxes, rows[:, 6] > 0, relative, listed)
+
+
+def number(text: str | None, place: str, what: str) -> float:
+    """A number from a label file, in which a comma can only be a decimal one."""
+    try:
+        if math.isfinite(value := float(text or "")):
+            return value
+    except ValueError:
+        pass
+    return parse_number((text or "").strip(), place, what, below_1000=True)
+
+
+def size_px(text: str | float | None, place: str, what: str) -> int:
+    """A declared width or height; 0 if there is none."""
+    value = number(str(text).strip() or "0", place, what) if text else 0
+    if not 0 <= value < MAX_COORDINATE_PX:
+        raise InputError(f"{place}: {text} cannot be an image's {what}.")
+    return round(value)
+
+
+def bounds(xs: Iterable[float], ys: Iterable[float]) -> tuple[float, float, float, float]:
+    """The box around some points."""
+    across, down = sorted(xs), sorted(ys)
+    return across[0], down[0], across[-1], down[-1]
+
+
+def turned_bounds(corners: Sequence[float], degrees: float, *, ellipse: bool = False) -> tuple[float, ...]:
+    """The box around a rectangle, or the ellipse in it, that is turned about its centre."""
+    x1, y1, x2, y2 = corners
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    a, b = abs(x2 - x1) / 2, abs(y2 - y1) / 2
+    half_x = math.hypot(a * cos, b * sin) if ellipse else a * cos + b * sin
+    half_y = math.hypot(a * sin, b * cos) if ellipse else a * sin + b * cos
+    return (x1 + x2) / 2 - half_x, (y1 + y2) / 2 - half_y, (x1 + x2) / 2 + half_x, (y1 + y2) / 2 + half_y

@@ -1,0 +1,81 @@
+"""What the folders in a path mean. Paths here are text with forward slashes, relative to a source."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from yaop.formats.pictures import IMAGE_SUFFIXES
+from yaop.formats.split_names import split_named
+from yaop.records.rows import Split
+
+NO_SPLIT = "default"
+"""CVAT's folder for images that are in no split."""
+
+MASK_FOLDERS = frozenset({"mask", "masks", "label", "labels", "gt", "gts", "ann", "anns", "annotation", "annotations"})
+_IMAGE_FOLDERS = frozenset({"images", "image", "img", "imgs", "jpegimages", "data", "obj"})
+_KNOWN_SUFFIXES = IMAGE_SUFFIXES | {".txt", ".xml", ".json"}
+_SPLIT_FOLDER = re.compile(r"(?:obj_)?([a-z]+?)(?:[ _-]?(?:\d{4}|data|set|images|labels|masks))?")
+
+
+def tidy(path: str) -> str:
+    """A path as any system writes it, without its drive and its steps up or in place."""
+    path = unicodedata.normalize("NFC", path.strip())
+    if "/" not in path and "\\" not in path:
+        return path
+    return "/".join(part for part in re.split(r"[/\\]", re.sub(r"^[A-Za-z]:", "", path)) if part.strip("."))
+
+
+def is_absolute(path: str) -> bool:
+    """Whether the path only means something on the machine that wrote it."""
+    return path[:1] in ("/", "\\") or path[1:3] in (":/", ":\\") or "://" in path
+
+
+def split_suffix(path: str) -> tuple[str, str]:
+    """The path without the suffix of an image or a label file, and that suffix. Other dots belong to the name."""
+    dot = path.rfind(".")
+    return (path[:dot], path[dot:]) if dot > 0 and path[dot:].lower() in _KNOWN_SUFFIXES else (path, "")
+
+
+def is_container(folder: str) -> bool:
+    """Whether a folder's name only says what kind of file is in it."""
+    return folder.lower() in _IMAGE_FOLDERS or folder.lower() in MASK_FOLDERS
+
+
+@lru_cache(4096)
+def split_of_folder(folder: str) -> Split | None:
+    """The split that a name such as `valid`, `train2017` or `obj_train_data` stands for."""
+    match = _SPLIT_FOLDER.fullmatch(folder.lower())
+    return split_named(match[1]) if match else None
+
+
+def split_of_path(path: str) -> Split | None:
+    """The split that the first such folder in a path stands for."""
+    first = next((part for part in path.split("/")[:-1] if part == NO_SPLIT or split_of_folder(part)), NO_SPLIT)
+    return split_of_folder(first)
+
+
+def split_of_file(name: str) -> Split | None:
+    """The split that a file such as `instances_val2017.json` is named for."""
+    splits = set(map(split_named, re.findall("[a-z]+", name.lower()))) - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+@lru_cache(4096)
+def _folder_key(folder: str) -> tuple[str, ...]:
+    parts = [part for part in folder.casefold().split("/") if part and part != NO_SPLIT and not is_container(part)]
+    return tuple(split_of_folder(part) or part for part in parts)
+
+
+def pairing_key(path: str) -> tuple[str, ...]:
+    """What an image's path shares with that of its labels: `labels/val/a/1.txt` and `valid/images/a/1.JPG` agree."""
+    folder, _, name = path.rpartition("/")
+    return (*_folder_key(folder), split_suffix(split_suffix(name)[0])[0].casefold())
+
+
+def image_name(path: str, *, keep_split: bool = False) -> str:
+    """A path without its first container and its split's folder, so that neither layout nor re-splitting renames."""
+    *folders, name = path.split("/")
+    for is_layout in (is_container, lambda part: part == NO_SPLIT or (not keep_split and split_of_folder(part))):
+        if (found := next(filter(is_layout, folders), None)) is not None:
+            folders.remove(found)
+    return "/".join([*folders, name])

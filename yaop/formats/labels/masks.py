@@ -1,0 +1,136 @@
+"""Folders of images and masks. Each connected patch of a mask becomes a box."""
+
+import re
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ImageOps
+
+from yaop.errors import InputError
+from yaop.formats.labels.class_lists import declared_classes
+from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet
+from yaop.formats.labels.layout import MASK_FOLDERS, pairing_key, split_suffix
+from yaop.formats.labels.tree import Tree, with_suffix
+from yaop.formats.pictures import IMAGE_SUFFIXES, open_picture
+
+MAX_VALUES = 256
+_MARK = re.compile(r"[_.-](mask|label|gt|seg)$|^(mask|label|gt)[_-]", re.IGNORECASE)
+_MASK_FOLDER = re.compile(r"(?:.*[ _-])?(masks?|labels?)|segmentationclass")
+_NEGATIVE_FOLDER = re.compile(r"(^|/)(non?[ _-]?landslides?|negatives?|backgrounds?)/", re.IGNORECASE)
+_ELEVATION_FOLDER = re.compile(r"(^|/)(dem|dsm|slope)s?/", re.IGNORECASE)
+
+
+def _is_mask_folder(folder: str) -> bool:
+    return folder.lower() in MASK_FOLDERS or bool(_MASK_FOLDER.fullmatch(folder.lower()))
+
+
+def mask_paths(files: Iterable[str]) -> list[str]:
+    """The images that their folder or their name marks as masks."""
+    return [
+        path
+        for path in with_suffix(list(files), IMAGE_SUFFIXES)
+        if any(map(_is_mask_folder, path.split("/")[:-1])) or _MARK.search(split_suffix(path.rpartition("/")[2])[0])
+    ]
+
+
+@dataclass(frozen=True)
+class _Patches:
+    width_px: int
+    height_px: int
+    by_value: dict[int, NDArray[np.int32]]
+    """Rows of x, y, width, height and area."""
+    thresholded: bool
+
+
+def _values(file: str) -> tuple[NDArray[Any], bool]:
+    """One number for each pixel, and whether compression has blurred them."""
+    with open_picture(Path(file), file) as image:
+        lossy = image.format in ("JPEG", "MPO")
+        ImageOps.exif_transpose(image, in_place=True)
+        values = np.asarray(image.convert("RGB") if image.mode in ("RGBA", "LA", "CMYK") else image)
+    if values.ndim == 2:
+        return np.nan_to_num(values.view(np.uint8) if values.dtype == bool else values), lossy
+    if lossy or (values == values[..., :1]).all():
+        return values.max(axis=2), lossy
+    # A high bit tells a colour from a grey.
+    colours = values.astype(np.int32) @ np.array([1 << 16, 1 << 8, 1], np.int32)
+    return np.where(colours > 0, colours | 1 << 24, 0), False
+
+
+def _patches(file: str) -> _Patches:
+    import cv2
+
+    values, lossy = _values(file)
+    marked = np.unique(values[values > 0])
+    # A soft edge takes many greys that are not numbered in a row, as classes or objects would be.
+    soft = lossy or (len(marked) > 8 and len(marked) < marked[-1] <= 255)
+    if soft:
+        values = (values > max(values.max() / 2, 32)) * np.uint8(255)
+        marked = np.unique(values[values > 0])
+    if len(marked) > MAX_VALUES or (marked != np.rint(marked)).any():
+        raise InputError(f"{file} does not look like a mask, which has at most {MAX_VALUES} whole values.")
+    by_value = {
+        int(value): cv2.connectedComponentsWithStats((values == value).view(np.uint8), connectivity=8)[2][1:]
+        for value in marked
+    }
+    return _Patches(values.shape[1], values.shape[0], by_value, soft)
+
+
+def _names(masks: list[_Patches], classes: list[str], source: Path) -> dict[int, str]:
+    """The class of each value."""
+    values = sorted({value for mask in masks for value in mask.by_value})
+    classes = classes[1:] if classes and classes[0].strip("_").lower() == "background" else classes
+    binary = len(values) <= 1 or (values == [1, 255] and all(len(mask.by_value) < 2 for mask in masks))
+    if len(classes) == 1 or (binary and not classes):
+        return dict.fromkeys(values, classes[0] if classes else "landslide")
+    if classes and all(value <= len(classes) for value in values):
+        return {value: classes[value - 1] for value in values}
+    if len(classes) == len(values):
+        return dict(zip(values, classes, strict=True))
+    shown = ", ".join(f"#{value & 0xFFFFFF:06x}" if value >> 24 else str(value) for value in values[:20])
+    raise InputError(
+        f"{source}: besides the background, the masks have the values {shown}, which may be classes or objects.\n"
+        "Give --classes with a name for each in that order (- for an ignored region), or one name for them all."
+    )
+
+
+def _entry(path: str, file: str, mask: _Patches) -> Entry:
+    *folders, name = path.split("/")
+    # `train_masks` pairs with `train_images`, and `mask_1` with `1` or with `image_1`.
+    folder = "".join(f"{part}/" for part in folders if part.lower() != "segmentationclass")
+    stem = split_suffix(name)[0]
+    other = re.sub("(?i)^(mask|label|gt)(?=[_-])", "image", stem)
+    return Entry(file, f"{folder}{other}.png", mask.width_px, mask.height_px, other_path=folder + _MARK.sub("", stem))
+
+
+def read_masks(tree: Tree, paths: list[str], account: Account, classes: list[str] | None = None) -> LabelSet:
+    """The boxes of masks, in which 0 is the background."""
+    # Some sets ship every mask twice, once to train on and once to look at.
+    unique = {pairing_key(path): path for path in sorted(paths, key=lambda path: "mask" in path.lower())}
+    account.note("Second masks of one image, left out", tree.source, len(paths) - len(unique))
+    chosen, mask_files = sorted(unique.values()), {tree.files[path] for path in paths}
+    for path, file in list(tree.images.items()):
+        if file in mask_files or _ELEVATION_FOLDER.search(path):
+            del tree.images[path]
+    with ThreadPoolExecutor() as pool:
+        masks = list(pool.map(_patches, (tree.files[path] for path in chosen)))
+    names = _names(masks, classes or declared_classes(tree), tree.source)
+    collector = Collector(account, [name for name in dict.fromkeys(names.values()) if name != "-"])
+    for path, mask in zip(chosen, masks, strict=True):
+        file = tree.files[path]
+        collector.entries.append(_entry(path, file, mask))
+        account.note("Masks with soft edges, cut at half their brightest value", file, mask.thresholded)
+        for value, patches in mask.by_value.items():
+            for x, y, width, height, area in patches.tolist():
+                for name in collector.declared if names[value] == "-" else [names[value]]:
+                    collector.add_box(name, (x, y, x + width, y + height), file, crowd=names[value] == "-", area=area)
+    for path, file in tree.images.items():
+        if _NEGATIVE_FOLDER.search(path) and pairing_key(path) not in unique:
+            account.note("Images with no mask in a folder of negatives, taken to be empty", file)
+            collector.entries.append(Entry(file, path))
+    return collector.finish()

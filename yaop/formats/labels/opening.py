@@ -1,0 +1,80 @@
+"""Opening a source of labels, whether a file, a folder or a zip, and reading all that it says."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from yaop.errors import InputError
+from yaop.formats.labels.frames import Coordinates, settle_frames
+from yaop.formats.labels.labelset import Account, Entry, LabelSet
+from yaop.formats.labels.layout import is_container, split_of_file, split_of_folder
+from yaop.formats.labels.pairing import pair_images
+from yaop.formats.labels.tree import Tree
+from yaop.formats.pictures import probe
+from yaop.progress import track
+
+
+def _is_zip(path: Path) -> bool:
+    """Whether a source is an archive, whose files last only while it is open."""
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Past the folders that only hold one other, as an archive's top folder does."""
+    while folder.is_dir():
+        inside = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+        if (
+            len(inside) != 1
+            or not inside[0].is_dir()
+            or is_container(inside[0].name)
+            or split_of_folder(inside[0].name)
+        ):
+            break
+        folder = inside[0]
+    return folder
+
+
+def _unpack(path: Path, stack: ExitStack) -> Path:
+    from yaop.formats.archive import unpacked
+
+    try:
+        # Most programs write UTF-8 names, and many do not mark them so.
+        return stack.enter_context(unpacked(path, "utf-8"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} has file names that are not UTF-8. Unpack it, and name the folder.") from None
+
+
+@contextmanager
+def open_source(source: Path, images: Path | None, account: Account) -> Iterator[Tree]:
+    """The source's files. Messages about a file in an archive name the archive, and not its temporary copy."""
+    if not source.exists():
+        raise InputError(f"{source}: there is no such file or folder.")
+    with ExitStack() as stack:
+        copies = {path: _unpack(path, stack) for path in (source, images) if path and _is_zip(path)}
+        account.aliases = {str(copy): str(path) for path, copy in copies.items()}
+        try:
+            tree = Tree(_unwrapped(copies.get(source, source)), images and _unwrapped(copies.get(images, images)))
+            tree.split = tree.split or (split_of_file(source.stem) if source in copies else None)
+            yield tree
+        except InputError as error:
+            raise InputError(account.as_users_know_it(str(error))) from None
+
+
+def _look_at(entry: Entry) -> None:
+    if (data := entry.read()) is not None:
+        entry.picture = probe(data, entry.file or f"the image in {entry.place}")
+
+
+def attach_images(found: LabelSet, tree: Tree, coordinates: Coordinates | None, account: Account) -> None:
+    """Find and check every image, and bring the boxes into its upright pixels."""
+    pair_images(found, tree, account)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for _ in track(pool.map(_look_at, found.entries), "Reading images", len(found.entries)):
+            pass
+    settle_frames(found, coordinates, account)
+    if found.relative:
+        found.keep_entries(np.array([entry.picture is not None for entry in found.entries], bool))

@@ -1,0 +1,130 @@
+"""Telling a source's format from its files, and reading it."""
+
+import re
+from pathlib import Path
+from typing import Literal, get_args
+
+from yaop.errors import InputError
+from yaop.formats.labels.class_lists import Classes, class_names, is_class_list
+from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet
+from yaop.formats.labels.tree import Tree, with_suffix
+
+SourceFormat = Literal["coco", "voc", "yolo", "cvat", "labelme", "masks", "images"]
+
+_HEAD_BYTES = 1 << 16
+_SAMPLE = 12
+"""In a folder with more label files than this, a few stand for all of their suffix."""
+
+_SIGNS: dict[str, dict[SourceFormat, re.Pattern[bytes]]] = {
+    ".xml": {"voc": re.compile(rb"<annotation[\s>/]", re.I), "cvat": re.compile(rb"<annotations[\s>]")},
+    ".json": {
+        "labelme": re.compile(rb'"(shapes|imageData)"\s*:'),
+        "coco": re.compile(rb'"(images|annotations)"\s*:\s*\[|"categories"\s*:\s*\[.*"supercategory"', re.S),
+    },
+    ".txt": {"yolo": re.compile(rb"\A[^\w]*\d+(\.0*)?([ \t]+[-\d.,e]+){4}")},
+}
+
+
+def _sniff(file: str, suffix: str) -> SourceFormat | None:
+    with Path(file).open("rb") as opened:
+        # Without its zeros, UTF-16 reads as ASCII.
+        head = opened.read(_HEAD_BYTES).replace(b"\0", b"")
+    return next((name for name, sign in _SIGNS[suffix].items() if sign.search(head)), None)
+
+
+def _label_files(tree: Tree) -> dict[SourceFormat, list[str]]:
+    if tree.source.is_file() and tree.source.suffix.lower() == ".json":
+        return {_sniff(str(tree.source), ".json") or "coco": list(tree.files)}
+    found: dict[SourceFormat, list[str]] = {}
+    for suffix in _SIGNS:
+        folders: dict[str, list[str]] = {}
+        for path in with_suffix(tree.files, [suffix]):
+            folders.setdefault(path.rpartition("/")[0], []).append(path)
+        for paths in folders.values():
+            kinds = {path: _sniff(tree.files[path], suffix) for path in paths[:: len(paths) // _SAMPLE + 1]}
+            if len(sampled := set(kinds.values())) == 1 and None not in sampled:
+                kinds = dict.fromkeys(paths, sampled.pop())
+            for path in paths:
+                if kind := kinds.get(path) or _sniff(tree.files[path], suffix):
+                    found.setdefault(kind, []).append(path)
+    texts = with_suffix(tree.files, [".txt"])
+    configured = with_suffix(tree.files, (".yaml", ".yml", ".names")) and not all(map(is_class_list, texts))
+    if "yolo" in found or (configured and not found):
+        # Empty label files and lists of images show no sign of their own.
+        found["yolo"] = texts
+    for kind, suffix in (("voc", ".xml"), ("labelme", ".json")):
+        if list(found) == [kind]:
+            # A file too damaged to be recognised must stop the import, and not pass for a missing one.
+            folders_in_use = {path.rpartition("/")[0] for path in found[kind]}  # type: ignore[index]
+            paths = with_suffix(tree.files, [suffix])
+            found[kind] = [path for path in paths if path.rpartition("/")[0] in folders_in_use]  # type: ignore[index]
+    if instances := [path for path in found.get("coco", ()) if path.rpartition("/")[2].startswith("instances")]:
+        others = ("captions", "person_keypoints", "stuff", "panoptic")
+        found["coco"] = [p for p in found["coco"] if p in instances or not p.rpartition("/")[2].startswith(others)]
+    return found
+
+
+def recognise(tree: Tree, wanted: str | None = None) -> tuple[SourceFormat, list[str]]:
+    """The source's format, and its label files."""
+    if wanted not in (None, *get_args(SourceFormat)):
+        raise InputError(f'"{wanted}" is not a format to import. Choose from {", ".join(get_args(SourceFormat))}.')
+    found = {} if wanted in ("images", "masks") else _label_files(tree)
+    if wanted == "masks" or (not found and wanted is None):
+        from yaop.formats.labels.masks import mask_paths
+
+        apart = wanted and tree.images_given
+        if masks := mask_paths(tree.files) or (list(Tree(tree.source).images) if apart else []):
+            found = {"masks": masks}
+    if not found and wanted in (None, "images") and tree.source.is_dir() and tree.images:
+        return "images", []
+    if wanted is None and len(found) > 1:
+        examples = ", ".join(f"{kind} ({paths[0]})" for kind, paths in found.items())
+        raise InputError(f"{tree.source} holds labels in several formats: {examples}. Choose one with --format.")
+    for kind, paths in found.items():
+        if wanted in (None, kind):
+            return kind, paths
+    sought = f"no {wanted} labels" if wanted else "no images, and no COCO, VOC, YOLO, CVAT or LabelMe labels"
+    raise InputError(f"{tree.source} holds {sought}.")
+
+
+def _plain_images(tree: Tree, account: Account) -> LabelSet:
+    for path in with_suffix(tree.files, (".xml", ".json", ".txt", ".csv", ".h5", ".npy")):
+        account.note("Files that may be labels, in no format that is read", tree.files[path])
+    entries = [Entry(file, path, reviewed=False) for path, file in tree.images.items()]
+    return Collector(account, entries=entries).finish()
+
+
+def read_labels(
+    tree: Tree, kind: SourceFormat, paths: list[str], account: Account, classes: Classes | None = None
+) -> LabelSet:
+    """Run a format's reader. Each is imported only here, so that scoring a COCO file loads none of the others."""
+    if classes is not None and kind not in ("yolo", "masks"):
+        raise InputError(f"--classes names the numbers in YOLO files and masks, and {tree.source} is {kind}.")
+    names = None if classes is None else class_names(classes)
+    match kind:
+        case "coco":
+            from yaop.formats.labels.coco import read_coco
+
+            return read_coco(tree, paths, account)
+        case "voc":
+            from yaop.formats.labels.voc import read_voc
+
+            return read_voc(tree, paths, account)
+        case "yolo":
+            from yaop.formats.labels.yolo import read_yolo
+
+            return read_yolo(tree, paths, account, names)
+        case "cvat":
+            from yaop.formats.labels.cvat import read_cvat
+
+            return read_cvat(tree, paths, account)
+        case "labelme":
+            from yaop.formats.labels.labelme import read_labelme
+
+            return read_labelme(tree, paths, account)
+        case "masks":
+            from yaop.formats.labels.masks import read_masks
+
+            return read_masks(tree, paths, account, names)
+        case "images":
+            return _plain_images(tree, account)

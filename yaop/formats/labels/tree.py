@@ -1,0 +1,74 @@
+"""The files of a source, listed once and only when they are needed."""
+
+import os
+import unicodedata
+from collections.abc import Collection
+from functools import cached_property
+from pathlib import Path
+
+from yaop.errors import InputError
+from yaop.formats.labels.layout import MASK_FOLDERS, split_of_folder
+from yaop.formats.pictures import IMAGE_SUFFIXES
+
+MAX_FILES = 5_000_000
+
+
+def list_files(root: Path, within: Path | None = None) -> dict[str, str]:
+    """Each file's path from the root, with its path on disk, sorted. Hidden entries and datasets are passed over."""
+    files: dict[str, str] = {}
+    for folder, folders, names in os.walk(within or root, followlinks=True):
+        here = Path(folder)
+        loops = here.is_symlink() and any(here.samefile(parent) for parent in here.parents)
+        if loops or "yaop.json" in names:
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if name[0] != "." and name != "__MACOSX"]
+        prefix = "" if here == root else here.relative_to(root).as_posix() + "/"
+        for name in names:
+            if name[0] != ".":
+                files[unicodedata.normalize("NFC", prefix + name)] = folder + os.sep + name
+        if len(files) > MAX_FILES:
+            raise InputError(f"{root} holds more than {MAX_FILES:,} files, which is the limit. Name a folder in it.")
+    for path, on_disk in files.items():
+        if not path.isascii() and path != path.encode(errors="replace").decode():
+            raise InputError(f"{on_disk!a}: the file's name is not Unicode. Rename it.")
+    return dict(sorted(files.items()))
+
+
+def with_suffix(files: Collection[str], suffixes: Collection[str]) -> list[str]:
+    """The paths that end in one of these suffixes, in any letter case."""
+    return [path for path in files if path[path.rfind(".") :].lower() in suffixes]
+
+
+class Tree:
+    """A label file or a folder, and the images that go with it."""
+
+    def __init__(self, source: Path, images: Path | None = None) -> None:
+        if images is not None and not images.is_dir():
+            raise InputError(f"--images {images} is not a folder.")
+        self.source = source
+        self.images_given = images
+        root = source if source.is_dir() else source.parent
+        # The images of `annotations/x.json`, `Annotations` or `labels/train` lie beside that folder.
+        above = root.resolve().parent if split_of_folder(root.resolve().name) else root.resolve()
+        if above.name.lower() in MASK_FOLDERS:
+            self.source, root = root.resolve() / ("" if source.is_dir() else source.name), above.parent
+        self.root = root
+        self.split = split_of_folder(root.resolve().name)
+        """That of a source which is itself one split's folder."""
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        """Everything in the source. A YOLO configuration stands for its whole folder."""
+        if self.source.is_dir():
+            return list_files(self.root, self.source)
+        if self.source.suffix.lower() in (".yaml", ".yml", ".data"):
+            return list_files(self.root)
+        return {self.source.relative_to(self.root).as_posix(): str(self.source)}
+
+    @cached_property
+    def images(self) -> dict[str, str]:
+        """Every image that the labels may be of."""
+        whole = self.images_given is None and self.source == self.root
+        files = self.files if whole else list_files(self.images_given or self.root)
+        return {path: files[path] for path in with_suffix(files, IMAGE_SUFFIXES)}

@@ -1,0 +1,140 @@
+"""Pascal VOC: an XML file for each image. Coordinates are taken and written as they stand, with no shift of 1."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from lxml import etree
+
+from yaop.errors import InputError
+from yaop.formats.labels.class_lists import declared_classes
+from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet, bounds, number, size_px
+from yaop.formats.labels.layout import pairing_key, split_suffix, tidy
+from yaop.formats.labels.outgoing import Outgoing, Page, as_text, write_class_list
+from yaop.formats.labels.tree import Tree
+from yaop.formats.names import xml_text
+from yaop.formats.split_names import split_named
+from yaop.formats.text import read_bytes, read_text
+from yaop.formats.xml import parse_xml
+from yaop.records.rows import Split
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def _children(element: etree._Element | None) -> dict[str, etree._Element]:
+    return {} if element is None else {str(child.tag).lower(): child for child in element}
+
+
+def _texts(element: etree._Element | None) -> dict[str, str]:
+    return {} if element is None else {str(child.tag).lower(): child.text or "" for child in element}
+
+
+def _is_set(flag: etree._Element | None) -> bool:
+    return flag is not None and (flag.text or "").strip().lower() in ("1", "true", "yes")
+
+
+def _listed_splits(tree: Tree, account: Account) -> dict[tuple[str, ...], Split]:
+    """The split of each image in `ImageSets`, under its pairing key."""
+    splits: dict[tuple[str, ...], Split] = {}
+    lists = [path for path in tree.files if "imagesets/" in path.lower()]
+    for path in [path for path in lists if "/main/" in path.lower()] or lists:
+        above, name = path[: path.lower().index("imagesets/")], split_suffix(path.rpartition("/")[2])[0]
+        # Sorted, test, train and val come before or overrule trainval, which only holds those that they leave out.
+        if split := "train" if name == "trainval" else split_named(name):
+            for line in filter(str.strip, read_text(Path(tree.files[path])).splitlines()):
+                key = pairing_key(above + tidy(line))
+                if name == "trainval":
+                    splits.setdefault(key, split)
+                    continue
+                if splits.get(key) == "test":
+                    account.note("Images listed in the test split and in another, kept in test", line.strip())
+                else:
+                    splits[key] = split
+    return splits
+
+
+def _corners(fields: dict[str, etree._Element], place: str) -> tuple[float, ...]:
+    if "bndbox" in fields:
+        box = _texts(fields["bndbox"])
+        return tuple(number(box.get(corner), place, corner) for corner in _CORNERS)
+    points = [(tag[0], number(text, place, tag)) for tag, text in _texts(fields.get("polygon")).items()]
+    xs, ys = ([value for axis, value in points if axis == wanted] for wanted in "xy")
+    if not (xs and ys):
+        raise InputError(f"{place} has no <bndbox>.")
+    return bounds(xs, ys)
+
+
+def _entry(path: str, place: str, root: etree._Element, account: Account) -> Entry:
+    fields = _children(root)
+    size = _texts(fields.get("size"))
+    written = tidy(fields["filename"].text or "") if "filename" in fields else ""
+    stem, (written_stem, suffix) = split_suffix(path)[0], split_suffix(written)
+    entry = Entry(
+        place,
+        stem if split_suffix(stem)[1] else stem + (suffix or ".jpg"),
+        size_px(size.get("width"), place, "width"),
+        size_px(size.get("height"), place, "height"),
+    )
+    if written and pairing_key(written)[-1] != pairing_key(path)[-1]:
+        account.note("Files whose <filename> is not their own name, which is tried first", place)
+        entry.other_path = f"{path.rpartition('/')[0]}/{written}".lstrip("/")
+    elif "/" in written and stem == f"Annotations/{written_stem}":
+        entry.name = written
+    return entry
+
+
+def read_voc(tree: Tree, paths: list[str], account: Account) -> LabelSet:
+    """The labels of VOC files. `difficult` is kept as a flag; `ignore`, which we write, makes an ignored region."""
+    collector = Collector(account, declared_classes(tree))
+    splits = _listed_splits(tree, account)
+    for path in paths:
+        place = tree.files[path]
+        root = parse_xml(read_bytes(Path(place)), place)
+        if str(root.tag).lower() != "annotation":
+            account.note("XML files that are not VOC, left out", place)
+            continue
+        entry = _entry(path, place, root, account)
+        entry.split = splits.get(pairing_key(path)) if splits else None
+        collector.entries.append(entry)
+        for count, element in enumerate((child for child in root if str(child.tag).lower() == "object"), 1):
+            fields, where = _children(element), f"{place}, object {count}"
+            ignored = _is_set(fields.get("ignore"))
+            collector.add_box(
+                fields["name"].text if "name" in fields else None,
+                _corners(fields, where),
+                where,
+                crowd=ignored,
+                difficult=_is_set(fields.get("difficult")) and not ignored,
+            )
+    return collector.finish()
+
+
+def _add(parent: etree._Element, fields: Iterable[tuple[str, object]]) -> None:
+    for tag, value in fields:
+        etree.SubElement(parent, tag).text = xml_text(str(value))
+
+
+def _annotation(page: Page) -> bytes:
+    root = etree.Element("annotation")
+    _add(root, [("folder", "JPEGImages"), ("filename", page.name)])
+    _add(etree.SubElement(root, "size"), [("width", page.width_px), ("height", page.height_px), ("depth", 3)])
+    _add(root, [("segmented", 0)])
+    for box in page.boxes:
+        element = etree.SubElement(root, "object")
+        _add(element, [("name", box.class_name), ("pose", "Unspecified"), ("truncated", 0)])
+        _add(element, [("difficult", int(box.crowd or box.difficult)), *[("ignore", 1)] * box.crowd])
+        _add(etree.SubElement(element, "bndbox"), zip(_CORNERS, map(as_text, box.corners), strict=True))
+    return etree.tostring(root, encoding="utf-8", pretty_print=True)
+
+
+def voc_image_path(page: Page) -> str:
+    """Where VOC keeps an image."""
+    return f"JPEGImages/{page.name}"
+
+
+def write_voc(out: Outgoing) -> None:
+    """Write `Annotations`, and the splits as lists in `ImageSets/Main`."""
+    for page in out.pages:
+        out.write(f"Annotations/{page.stem}.xml", _annotation(page))
+    for subset, pages in out.subsets().items():
+        out.write(f"ImageSets/Main/{subset}.txt", "".join(f"{page.stem}\n" for page in pages).encode())
+    write_class_list(out)

@@ -1,0 +1,167 @@
+"""YOLO, in the layouts of Darknet, Ultralytics and Roboflow: a text file of fractions for each image."""
+
+from pathlib import Path
+
+import msgspec
+
+from yaop.errors import InputError
+from yaop.formats.labels.class_lists import class_names, declared_classes, is_class_list, read_yaml
+from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet, bounds, number
+from yaop.formats.labels.layout import NO_SPLIT, pairing_key, split_of_file, split_of_path, split_suffix, tidy
+from yaop.formats.labels.outgoing import Outgoing, Page, as_text, image_path
+from yaop.formats.labels.tree import Tree, with_suffix
+from yaop.formats.pictures import IMAGE_SUFFIXES
+from yaop.formats.split_names import split_named
+from yaop.formats.text import read_text
+from yaop.records.rows import Split
+
+MAX_UNNAMED_CLASSES = 10_000
+_OVERHANG = 0.5
+"""How far outside 0 to 1 a fraction may lie before it must be a number of pixels."""
+
+
+def _configuration(tree: Tree) -> Path | None:
+    """The YAML file that names the classes."""
+    if tree.source.suffix.lower() in (".yaml", ".yml"):
+        return tree.source
+    files = [Path(tree.files[path]) for path in with_suffix(tree.files, (".yaml", ".yml"))]
+    if tree.source != tree.root:
+        files += sorted(tree.root.glob("*.y*ml"))
+    named = {tuple(class_names(file)): file for file in files if "names" in read_yaml(file)}
+    if len(named) > 1:
+        first, second, *_ = named.values()
+        raise InputError(f"{first} and {second} name different classes. Import one of them, and not the folder.")
+    return next(iter(named.values()), None)
+
+
+def _configured_splits(configuration: Path | None) -> list[tuple[str, Split]]:
+    """The folders and lists that a configuration gives each split, training first."""
+    content = read_yaml(configuration) if configuration else {}
+    return [
+        (tidy(place), split)
+        for key in ("train", "val", "valid", "validation", "test")
+        if (split := split_named(key))
+        for place in (content[key] if isinstance(content.get(key), list) else [content.get(key)])
+        if place and isinstance(place, str)
+    ]
+
+
+def _is_image_list(lines: list[str]) -> bool:
+    return bool(lines) and split_suffix(lines[0].strip())[1].lower() in IMAGE_SUFFIXES
+
+
+def _assign_splits(entries: list[Entry], lists: dict[str, list[str]], configured: list[tuple[str, Split]]) -> None:
+    """A list of images overrules a folder's name, which overrules what the configuration uses the folder for."""
+    roles = {place.rpartition("/")[2]: split for place, split in reversed(configured)}
+    listed: dict[tuple[str, ...], set[Split]] = {}
+    for path, lines in lists.items():
+        name = path.rpartition("/")[2]
+        if split := split_of_file(name) or roles.get(name):
+            for key in (pairing_key(tidy(line)) for line in lines):
+                for start in range(len(key)):
+                    listed.setdefault(key[start:], set()).add(split)
+    folders = [("/".join(("", *pairing_key(f"{place}/")[:-1], "")), split) for place, split in configured]
+    for entry in entries:
+        key = pairing_key(entry.path)
+        ends = (key[start:] for start in range(len(key)) if key[start:] in listed)
+        if splits := listed.get(next(ends, ())) if split_of_path(entry.path) is None else listed.get(key):
+            entry.split = "train" if "train" in splits else min(splits)
+        elif split_of_path(entry.path) is None:
+            inside = "/".join(("", *key))
+            entry.split = next((split for folder, split in folders if folder != "/" and folder in inside), None)
+
+
+def _row(line: str, place: str) -> tuple[int, tuple[float, ...]]:
+    """A row's class number and corners."""
+    fields = line.split()
+    if len(fields) == 6:
+        raise InputError(
+            f"{place} has six values, as predictions do. A label is: class, centre x and y, width, height."
+        )
+    if len(fields) < 5 or len(fields) % 2 == 0:
+        raise InputError(f"{place} is neither a box (class, centre x and y, width, height) nor a class and a polygon.")
+    index, *values = (number(field, place, "the value") for field in fields)
+    if index < 0 or not index.is_integer():
+        raise InputError(f'{place}: the class "{fields[0]}" is not a whole number from 0.')
+    if max(values) > 1 + _OVERHANG or min(values) < -_OVERHANG:
+        raise InputError(f"{place}: YOLO's values are fractions of the image's size, and these look like pixels.")
+    if len(values) > 4:
+        return int(index), bounds(values[::2], values[1::2])
+    x, y, width, height = values
+    return int(index), (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+
+
+def read_yolo(tree: Tree, paths: list[str], account: Account, classes: list[str] | None = None) -> LabelSet:
+    """The labels of YOLO text files. Polygons and oriented boxes become the box around them."""
+    configuration = _configuration(tree)
+    names = classes or (class_names(configuration) if configuration else declared_classes(tree))
+    collector = Collector(account, list(dict.fromkeys(names)))
+    lists: dict[str, list[str]] = {}
+    highest = -1
+    for path in paths:
+        place = tree.files[path]
+        if is_class_list(path) or path.rpartition("/")[2].lower().startswith(("readme", "licen")):
+            continue
+        lines = read_text(Path(place)).splitlines()
+        if _is_image_list(filled := list(filter(str.strip, lines))) or (not filled and split_named(path[:-4])):
+            lists[path] = filled
+            continue
+        collector.entries.append(Entry(place, path))
+        for count, line in enumerate(lines, 1):
+            if line.strip():
+                index, corners = _row(line, where := f"{place}, line {count}")
+                if index >= (len(names) or MAX_UNNAMED_CLASSES):
+                    raise InputError(f"{where}: there is no class {index}. {len(names)} are named, counted from 0.")
+                highest = max(highest, index)
+                collector.add_box(names[index] if names else str(index), corners, where)
+    if not names and highest >= 0:
+        collector.declared = [str(index) for index in range(highest + 1)]
+        account.note("Classes with no names, called by their numbers (give --classes)", 0, highest + 1)
+    _add_backgrounds(tree, collector.entries, account)
+    _assign_splits(collector.entries, lists, _configured_splits(configuration))
+    return collector.finish(relative=True)
+
+
+def _add_backgrounds(tree: Tree, entries: list[Entry], account: Account) -> None:
+    """In YOLO an image with no label file is an empty one, provided that its folder has been labelled at all."""
+    labelled = {pairing_key(entry.path) for entry in entries}
+    folders = {key[:-1] for key in labelled}
+    for path, file in tree.images.items():
+        if (key := pairing_key(path)) not in labelled and key[:-1] in folders:
+            account.note("Images with no label file, which YOLO takes to be empty", file)
+            entries.append(Entry(file, path))
+
+
+def _rows(page: Page, account: Account) -> bytes:
+    rows = []
+    for box in page.boxes:
+        sizes = (page.width_px, page.height_px) * 2
+        fractions = [value / size for value, size in zip(box.corners, sizes, strict=True)]
+        x1, y1, x2, y2 = clipped = [min(max(value, 0), 1) for value in fractions]
+        # Ultralytics drops a whole image for one value outside 0 to 1.
+        account.note("Boxes cut at the image's edge", page.name, clipped != fractions)
+        values = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
+        rows.append(f"{box.class_index} {' '.join(as_text(value, 12) for value in values)}\n")
+    return "".join(rows).encode()
+
+
+def write_yolo(out: Outgoing) -> None:
+    """Write Ultralytics' layout. `data.yaml` has no `path`, so the folder works wherever it is moved."""
+    for page in out.pages:
+        # Ultralytics swaps the last `images` in an image's path for `labels`.
+        before, _, after = f"/{image_path(page).removesuffix(page.suffix)}".rpartition("/images/")
+        out.write(f"{before}/labels/{after}.txt".lstrip("/"), _rows(page, out.account))
+    subsets = list(out.subsets())
+    folders = {subset: subset for subset in subsets if subset != NO_SPLIT}
+    for needed in ("train", "val"):
+        if needed not in folders:
+            folders[needed] = folders.get("train", subsets[0])
+            out.account.note(
+                "Splits that Ultralytics requires and the export lacks",
+                f"{needed}, for which data.yaml names images/{folders[needed]}; validation there proves nothing",
+            )
+    lines = [f"{split}: images/{folder}" for split, folder in folders.items()]
+    # A JSON string is a YAML string too, whatever the name holds.
+    names = (msgspec.json.encode(category.name).decode() for category in out.truth.categories)
+    lines += ["names:", *(f"  {index}: {name}" for index, name in enumerate(names))]
+    out.write("data.yaml", "".join(f"{line}\n" for line in lines).encode())

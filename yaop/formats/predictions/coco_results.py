@@ -1,0 +1,108 @@
+"""JSON predictions: COCO's list of results, Ultralytics' `predictions.json`, or a whole COCO file with scores."""
+
+import re
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from yaop import atomic
+from yaop.errors import InputError
+from yaop.formats.json_rows import Bbox, are_whole, decode_float_list, decode_loosely
+from yaop.formats.labels.coco import CocoCategory, CocoImage, Id, numeric_id
+from yaop.formats.labels.layout import split_suffix
+from yaop.formats.predictions.checks import entries_of
+from yaop.formats.predictions.listed import CORNER_AND_SIZE, Listed, boxes_in_form, coded, numbers_or_names
+from yaop.formats.predictions.notes import Notes, with_notes
+from yaop.formats.text import read_bytes, read_json
+from yaop.geometry.boxes import to_xywh
+from yaop.progress import log
+from yaop.records.boxes import Boxes
+
+_HEAD_BYTES = 4096
+
+
+class _Plain(Struct, gc=False):
+    image_id: float
+    category_id: float
+    bbox: Bbox
+    score: float
+
+
+class _Result(Struct, gc=False, omit_defaults=True):
+    image_id: Id | str
+    category_id: Id | str
+    bbox: Bbox
+    score: float
+    file_name: str | None = None
+
+
+class _Document(Struct):
+    annotations: list[_Result]
+    images: list[CocoImage] = []
+    categories: list[CocoCategory] = []
+
+
+def notes_path(path: Path) -> Path:
+    """The small file beside a list of results, which has no place for a threshold."""
+    return path.with_suffix(".meta.json")
+
+
+def _from_results(results: list[_Result], source: object) -> Listed:
+    files = [result.file_name for result in results]
+    by_file = bool(files) and None not in files
+    images, image_id = coded(files) if by_file else numbers_or_names([result.image_id for result in results])
+    classes, category_id = numbers_or_names([result.category_id for result in results])
+    values = np.array([result.bbox for result in results], np.float64).reshape(-1, 4)
+    scores = np.array([result.score for result in results], np.float64)
+    listed = Listed(boxes_in_form(values, CORNER_AND_SIZE, image_id, category_id, scores), entries_of(source))
+    listed.image_names, listed.class_names = images, classes
+    if by_file and split_suffix(files[0] or "")[0].lstrip("0") == str(results[0].image_id).lstrip("0"):
+        listed.numbering = "ultralytics-json"
+    return listed
+
+
+def _from_document(document: _Document, path: Path) -> Listed:
+    """Its ids are its own, so its images and classes go by the names that it gives them."""
+    listed = _from_results(document.annotations, f"{path}, annotations")
+    notes = Notes(
+        images={numeric_id(image.id): image.file_name for image in document.images if image.file_name},
+        categories={row.id: str(row.name) for row in document.categories if row.name is not None},
+    )
+    return with_notes(listed, notes)
+
+
+def _read_list(data: bytes, path: Path) -> Listed:
+    columns = None if b'"file_name"' in data[:_HEAD_BYTES] else decode_float_list(data, _Plain)
+    if columns is None or not are_whole(columns["image_id"], columns["category_id"]):
+        return _from_results(decode_loosely(data, list[_Result], path), path)
+    ids = columns["image_id"].astype(np.int64), columns["category_id"].astype(np.int64)
+    return Listed(boxes_in_form(columns["bbox"], CORNER_AND_SIZE, *ids, columns["score"]), entries_of(path))
+
+
+def read_results(path: Path, *, by_name: bool) -> Listed:
+    """A JSON file's predictions. Without `by_name`, those of our own files keep their ids."""
+    data = read_bytes(path)
+    if re.match(rb"[^\[{]*\{", data[:_HEAD_BYTES]):
+        if b'"score"' not in data.replace(b"\0", b""):
+            raise InputError(f"{path} has no scores, so it does not hold predictions. Are the arguments swapped?")
+        return _from_document(decode_loosely(data, _Document, path), path)
+    listed = _read_list(data, path)
+    if not notes_path(path).is_file():
+        return listed
+    notes = read_json(notes_path(path), Notes)
+    if notes.boxes not in (None, len(listed.boxes)):
+        log.warning(f"{notes_path(path)} was written for another list of {notes.boxes:,} boxes, and is not used.")
+        return listed
+    return with_notes(listed, notes if by_name else msgspec.structs.replace(notes, images={}, categories={}))
+
+
+def write_results(path: Path, boxes: Boxes, notes: Notes) -> None:
+    """Write COCO's list of results, and the notes beside it."""
+    columns = (boxes.image_id, boxes.category_id, to_xywh(boxes.xyxy), boxes.score)
+    atomic.write_bytes(path, msgspec.json.encode(list(map(_Result, *(column.tolist() for column in columns)))))
+    if notes == Notes(boxes=len(boxes)):
+        notes_path(path).unlink(missing_ok=True)
+    else:
+        atomic.write_bytes(notes_path(path), msgspec.json.format(msgspec.json.encode(notes)))

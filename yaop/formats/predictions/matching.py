@@ -1,0 +1,187 @@
+"""Matching predictions to a dataset's images and classes, by id or by name, and never by guess."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from yaop.arrays import Ints
+from yaop.errors import InputError
+from yaop.formats.labels.coco import numeric_id
+from yaop.formats.labels.layout import pairing_key, tidy
+from yaop.formats.labels.outgoing import file_names
+from yaop.formats.predictions.checks import unknown_class
+from yaop.formats.predictions.listed import Listed, coded
+from yaop.geometry.boxes import iou
+from yaop.progress import log
+from yaop.records.boxes import Boxes
+from yaop.records.truth import Truth
+
+_EVIDENCE_BOXES = 1000
+
+
+class _ImageNames:
+    """Finds an image by its name, the name that an export gave it, or a path that ends in either."""
+
+    def __init__(self, truth: Truth) -> None:
+        self.truth = truth
+        self.scored = set(truth.images.column("id").tolist())
+        self.ids = {
+            name: image_id
+            for table in (truth.images, truth.left_out)
+            for name, image_id in zip(table.arrow["name"].to_pylist(), table.arrow["id"].to_pylist(), strict=True)
+        }
+        self.names = {image_id: name for name, image_id in self.ids.items()}
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[tuple[tuple[str, ...], int]]]:
+        exported = ((stem + suffix, image_id) for image_id, (stem, suffix) in file_names(self.truth).items())
+        by_stem: dict[str, list[tuple[tuple[str, ...], int]]] = {}
+        for name, image_id in sorted({*self.ids.items(), *exported}):
+            key = pairing_key(name)
+            by_stem.setdefault(key[-1], []).append((key, image_id))
+        return by_stem
+
+    def candidates(self, given: str) -> list[int]:
+        """The ids of the images that fit best."""
+        if given in self.ids:
+            return [self.ids[given]]
+        wanted = pairing_key(path := tidy(given))
+        fits: dict[int, tuple[int, bool, bool, bool]] = {}
+        for key, image_id in self._by_stem.get(wanted[-1], ()):
+            shared = min(len(key), len(wanted))
+            if key[-shared:] == wanted[-shared:]:
+                same_file = self.names[image_id].rpartition("/")[2] == path.rpartition("/")[2]
+                fits[image_id] = shared, same_file, image_id in self.scored, key == wanted
+        # A whole name beats the end of a longer one only if the text has folders, since tools drop them.
+        ranks = {image_id: fit if len(wanted) > 1 else fit[:3] for image_id, fit in fits.items()}
+        return [image_id for image_id, rank in ranks.items() if rank == max(ranks.values())]
+
+
+def _ids_that_are_names(listed: Listed, truth: Truth) -> None:
+    """Older Ultralytics writes the file `118.jpg` as the image id 118. That is believed only if no id is ours."""
+    ids = listed.boxes.image_id
+    if len(ids) == 0 or any((table.column("id") == ids[0]).any() for table in (truth.images, truth.left_out)):
+        return
+    images, distinct = _ImageNames(truth), np.unique(ids).tolist()
+    numbered = {int(key): name for name in images.ids if (key := pairing_key(name)[-1]).isdecimal()}
+    if all(number in numbered and number not in images.names for number in distinct):
+        log.info("The predictions' image ids are none of the truth's, and each is an image's file name.")
+        listed.image_names, codes = coded(pairing_key(numbered[number])[-1] for number in ids.tolist())
+        listed.boxes = replace(listed.boxes, image_id=codes)
+
+
+def _image_ids(listed: Listed, truth: Truth) -> Ints:
+    if listed.image_names is None:
+        _ids_that_are_names(listed, truth)
+    codes = listed.boxes.image_id
+    if listed.image_names is None:
+        return codes
+    images, ids = _ImageNames(truth), np.zeros(len(listed.image_names), np.int64)
+    for code in np.unique(codes).tolist():
+        given = listed.image_names[code]
+        found = images.candidates(given)
+        if not found and not given.isdecimal() and numeric_id(given) in images.names:
+            found = [numeric_id(given)]
+        if len(found) != 1:
+            place = listed.place(int((codes == code).argmax()))
+            either = " or ".join(f'"{images.names[image_id]}"' for image_id in found[:3])
+            raise InputError(
+                f'{place}: the image "{given}" could be {either}. Give its folder too, or score one --split.'
+                if found
+                else f'{place}: there is no image "{given}" in {truth.name}. Were the predictions made on another set?'
+            )
+        ids[code] = found[0]
+    return ids[codes]
+
+
+def _named_classes(listed: Listed, names: list[str], codes: Ints, truth: Truth) -> Ints:
+    known = {row.name.casefold(): row.id for row in truth.categories} | {row.name: row.id for row in truth.categories}
+    ids = np.zeros(len(names), np.int64)
+    for code in np.unique(codes).tolist():
+        found = known.get(names[code], known.get(names[code].strip().casefold()))
+        if found is None:
+            raise unknown_class(truth, listed.place(int((codes == code).argmax())), f'"{names[code]}"')
+        ids[code] = found
+    return ids[codes]
+
+
+def _positions(listed: Listed, count: int, among: str) -> Ints:
+    first = int(listed.numbering == "ultralytics-json")
+    positions = listed.boxes.category_id - first
+    if (outside := (positions < 0) | (positions >= count)).any():
+        row = int(outside.argmax())
+        raise InputError(
+            f"{listed.place(row)}: the class {positions[row] + first} is not among the {count} of {among}, counted "
+            f"from {first}.\nName the model's classes in order with --classes."
+        )
+    return positions
+
+
+def _class_ids(listed: Listed, truth: Truth, classes: list[str] | None) -> Ints:
+    numbers, ids = listed.boxes.category_id, truth.categories.column("id")
+    if listed.class_names is not None:
+        return _named_classes(listed, listed.class_names, numbers, truth)
+    if classes is not None:
+        return _named_classes(listed, classes, _positions(listed, len(classes), "--classes"), truth)
+    if listed.numbering == "ids" or len(numbers) == 0:
+        return numbers
+    if len(ids) == 1 and (numbers == ids[0]).all() and listed.numbering != "ultralytics-text":
+        return numbers
+    if listed.numbering == "ultralytics-json" and np.isin(numbers, ids).all():
+        if numbers.min() < 1 or numbers.max() > len(ids) or (ids[numbers - 1] == numbers).all():
+            return numbers
+    elif listed.numbering != "unknown" or len(ids) == 1:
+        return np.asarray(ids[_positions(listed, len(ids), truth.name)])
+    raise InputError(
+        f"{listed.place(0)}: nothing says which class the number {numbers[0]} stands for.\n"
+        "Name the model's classes in order with --classes: a,b,c, a file of names, or its data.yaml."
+    )
+
+
+def _require_same_order(boxes: Boxes, truth: Truth, place: str) -> None:
+    """Refuse class numbers whose boxes keep landing on other classes' labels."""
+    labels, pairs = truth.boxes, []
+    order = np.argsort(labels.image_id)
+    ordered = labels.image_id[order]
+    for row in np.argsort(-boxes.score)[:_EVIDENCE_BOXES]:
+        image_id = boxes.image_id[row]
+        near = order[np.searchsorted(ordered, image_id) : np.searchsorted(ordered, image_id, "right")]
+        if len(near) and (overlap := iou(boxes.xyxy[row], labels.xyxy[near])).max() >= 0.5:
+            pairs.append((boxes.category_id[row], labels.category_id[near[overlap.argmax()]]))
+    if len(pairs) < 20:
+        return
+    said, meant = np.array(pairs).T
+    best_order = sum(np.unique(meant[said == one], return_counts=True)[1].max() for one in np.unique(said))
+    if (said == meant).mean() < 0.25 and best_order / len(pairs) > 0.7:
+        raise InputError(
+            f"{place}: the class numbers are not in the order of {truth.name}: only {(said == meant).sum()} of "
+            f"{len(pairs)} well-placed boxes have their label's class.\n"
+            "Name the model's classes in order with --classes."
+        )
+
+
+def _in_pixels(boxes: Boxes, truth: Truth) -> Boxes:
+    xyxy = boxes.xyxy.copy()
+    for table in filter(len, (truth.images, truth.left_out)):
+        ids = table.column("id")
+        found = np.searchsorted(ids, boxes.image_id).clip(max=len(ids) - 1)
+        rows = ids[found] == boxes.image_id
+        sizes = np.column_stack([table.column("width_px"), table.column("height_px")] * 2)[found[rows]]
+        if not sizes.all():
+            raise InputError(f"{truth.name} gives no image sizes, which normalised boxes need. Give --images.")
+        xyxy[rows] *= sizes
+    return Boxes.of(xyxy, image_id=boxes.image_id, category_id=boxes.category_id, score=boxes.score)
+
+
+def matched(listed: Listed, truth: Truth, classes: list[str] | None) -> Boxes:
+    """The boxes in pixels, with the truth's ids in place of names and class numbers."""
+    image_id = _image_ids(listed, truth)
+    boxes = replace(listed.boxes, image_id=image_id, category_id=_class_ids(listed, truth, classes))
+    if listed.relative:
+        boxes = _in_pixels(boxes, truth)
+    by_order = listed.numbering != "ids" and listed.class_names is None and classes is None
+    if by_order and len(truth.categories) > 1 and len(boxes):
+        _require_same_order(boxes, truth, listed.place(0))
+        log.info(f"Class numbers are taken in the order of {truth.name}, as its YOLO export has them.")
+    return boxes

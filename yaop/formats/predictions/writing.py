@@ -1,0 +1,42 @@
+"""Writing predictions, in the form that the file's suffix asks for."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from yaop.errors import InputError
+from yaop.formats.predictions.coco_results import write_results
+from yaop.formats.predictions.notes import Notes
+from yaop.formats.predictions.tables import write_parquet, write_spreadsheet
+from yaop.progress import log
+from yaop.records.boxes import Predictions
+
+_WRITERS = {".json": write_results, ".parquet": write_parquet, ".csv": write_spreadsheet}
+
+
+def predictions_path(path: str | os.PathLike[str]) -> Path:
+    """The path, if predictions can be written to it. Call it before the work that makes them."""
+    if Path(path).suffix.lower() not in _WRITERS:
+        raise InputError(f"{path}: predictions are written to a .json, .parquet or .csv file.")
+    return Path(path)
+
+
+def write_predictions(
+    path: str | os.PathLike[str],
+    predictions: Predictions,
+    *,
+    images: Mapping[int, str] | None = None,
+    categories: Mapping[int, str] | None = None,
+) -> None:
+    """Write the boxes with their threshold. Give names where the ids are no dataset's, as for a plain folder."""
+    target, min_score = predictions_path(path), predictions.min_score
+    notes = Notes(
+        None if min_score is None else float(min_score),
+        predictions.model,
+        len(predictions.boxes),
+        {int(one): name for one, name in (images or {}).items()},
+        {int(one): name for one, name in (categories or {}).items()},
+    )
+    if target.suffix.lower() == ".csv" and min_score is not None:
+        log.warning(f"A CSV file cannot keep the detector's threshold. Score it with --min-score {min_score:g}.")
+    _WRITERS[target.suffix.lower()](target, predictions.boxes, notes)
