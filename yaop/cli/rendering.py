@@ -1,5 +1,56 @@
 """`capture render`."""
 
+from typing import Annotated
+
 import typer
+from typer import Option
+
+from yaop.cli.options import CreditOption, DemOption, JsonFlag, LicenceOption, OutputDataset
+from yaop.cli.output import show
+from yaop.cli.planning import PlanArgument
 
 app = typer.Typer()
+
+
+@app.command()
+def render(
+    plan: PlanArgument,
+    imagery: Annotated[str, Option(help="An orthophoto: a raster, folder, URL or {z}/{x}/{y} template.")],
+    output: OutputDataset,
+    dem: DemOption = None,
+    png: Annotated[bool, Option("--png", help="Write PNG in place of JPEG at quality 95.")] = False,
+    shading: Annotated[float, Option(help="Add hill shading of this strength, from 0 to 1.")] = 0.0,
+    min_coverage: Annotated[float, Option(help="Skip views in which less than this share has data.")] = 0.25,
+    bands: Annotated[str | None, Option(help="The imagery's red, green and blue bands, as in 3,2,1.")] = None,
+    stretch: Annotated[str | None, Option(help="The imagery's values for black and white, as in 0,3000.")] = None,
+    licence: LicenceOption = None,
+    credit: CreditOption = None,
+    synthetic: Annotated[bool, Option("--synthetic", help="Record that the imagery is generated.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Draw again the views that the dataset already has.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Draw a plan's views from imagery and terrain, with no display and no GPU."""
+    from yaop.capture import rendering
+
+    done = rendering.render(
+        plan,
+        output,
+        imagery=imagery,
+        dem=dem,
+        png=png,
+        shading=shading,
+        min_coverage=min_coverage,
+        bands=bands,
+        stretch=stretch,
+        licence=licence,
+        credit=credit,
+        synthetic=synthetic,
+        replace=replace,
+    )
+    lines = {
+        f"Rendered {done.rendered:,} of {done.views:,} views into {done.dataset}.": True,
+        f"{done.recaptured:,} of them fill images whose pixels were absent.": done.recaptured,
+        f"{done.existing:,} were already there; --replace draws them again.": done.existing,
+        f"{done.skipped:,} were skipped.": done.skipped,
+    }
+    show(done, as_json, " ".join(line for line, applies in lines.items() if applies))

@@ -1,5 +1,50 @@
 """`dataset add-sites`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
+from typer import Argument, Option
+
+from yaop.cli.options import DemOption, FolderArgument, JsonFlag
+from yaop.cli.output import show
+from yaop.cli.planning import CrsOption, EncodingOption, LayerOption, WhereOption
 
 app = typer.Typer()
+
+
+@app.command()
+def add_sites(
+    dataset: FolderArgument,
+    inventory: Annotated[Path, Argument(metavar="INVENTORY", help="Sites, in any form that `capture plan` reads.")],
+    dem: DemOption = None,
+    mapped: Annotated[str | None, Option(help="Where the inventory is complete: a file, a name or W,S,E,N.")] = None,
+    min_visible: Annotated[float, Option(help="A site with less than this in sight counts neither way.")] = 0.2,
+    crs: CrsOption = None,
+    layer: LayerOption = None,
+    where: WhereOption = None,
+    encoding: EncodingOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Turn an inventory's outlines into labels in every view that shows them."""
+    from yaop.dataset import sites
+
+    done = sites.add_sites(
+        dataset,
+        inventory,
+        dem=dem,
+        mapped=mapped,
+        min_visible=min_visible,
+        crs=crs,
+        layer=layer,
+        where=where,
+        encoding=encoding,
+    )
+    lines = {
+        f"{done.sites:,} sites have {done.labels:,} boxes in {done.images:,} images.": True,
+        f"{done.ignored:,} of the boxes are slivers, which count neither way.": done.ignored,
+        f"{done.proposed:,} are proposals on Google Earth frames; check them with `yaop label`.": done.proposed,
+        f"{done.kept:,} boxes that people drew or dismissed stand in place of projected ones.": done.kept,
+        f"Marked {done.reviewed:,} images as reviewed.": done.reviewed,
+    }
+    show(done, as_json, "\n".join(line for line, applies in lines.items() if applies))

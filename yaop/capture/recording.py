@@ -1,0 +1,165 @@
+"""Putting captured views into a dataset, for the renderer and for Google Earth's frames alike."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isclose
+
+from msgspec.structs import replace
+
+from yaop.dataset.blobs import put_blob
+from yaop.dataset.editing import edit_dataset, writable_root
+from yaop.dataset.manifest import is_dataset
+from yaop.dataset.store import Dataset, open_dataset
+from yaop.dataset.terrains import grounded, surface_of, terrain_row
+from yaop.errors import InputError
+from yaop.formats.rasters.elevation import Dem, DemName, open_dem
+from yaop.records.rows import Image, ImageSource, Site, Terrain, View, stable_id
+
+_POSE = ("lon", "lat", "heading", "tilt", "range_m", "fov_deg")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What became of some captured views."""
+
+    added: int = 0
+    replaced: int = 0
+    recaptured: int = 0
+    """Attached to images whose pixels were withheld or lost."""
+    unchanged: int = 0
+    """The dataset already had them."""
+
+
+def _by_view(dataset: Dataset, view_ids: Iterable[str]) -> dict[str, Image]:
+    images = dataset.images.where(dataset.images.has("view.view_id", view_ids))
+    return {image.view.view_id: image for image in images if image.view}
+
+
+class Recorder:
+    """Call `pending` on the views, `image` for each from any thread, and `store` as often as results should be safe.
+
+    With no `dem`, a dataset that has one terrain uses that. With `replacing`, views that the dataset has are taken
+    anew; otherwise they are left alone.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        dem: Dem,
+        *,
+        source: ImageSource,
+        sites: Iterable[Site] = (),
+        licence: str | None = None,
+        credit: str | None = None,
+        synthetic: bool = False,
+        replacing: bool = False,
+    ) -> None:
+        self.root = writable_root(folder, create=True)
+        self.replacing = replacing
+        self._before = open_dataset(self.root) if is_dataset(self.root) else None
+        self._dem, self._sites = dem, {site.id: site for site in sites}
+        self._blank = Image(
+            id=0, name="", width_px=0, height_px=0, source=source, synthetic=synthetic, licence=licence, credit=credit
+        )
+        self._bare: set[int] = set()
+        """Images that had no pixels. A capture with the very same bytes gives them some before it is stored."""
+        self._remembered: Terrain | None = None
+        if dem is None and self._before and len(self._before.terrains) == 1:
+            self._remembered = self._before.terrains.rows[0]
+            self.surface = surface_of(self._before, self._remembered.id)
+        else:
+            self.surface = open_dem(dem)
+
+    @cached_property
+    def _terrain(self) -> Terrain | None:
+        return self._remembered if self._dem is None else terrain_row(self.root, DemName.of(self._dem), self.surface)
+
+    def _moved(self, old: Image, view: View) -> bool:
+        assert old.view
+        resized = self._blank.source == "rendered" and (old.width_px, old.height_px) != (view.width_px, view.height_px)
+        return resized or not all(isclose(getattr(old.view, f), getattr(view, f), abs_tol=2e-7) for f in _POSE)
+
+    def _require_free(self, dataset: Dataset, old: Image, view: View) -> None:
+        """Stop unless a view with another camera may take an image's place."""
+        start = f'{self.root} already has the view "{view.view_id}", with another camera or size.'
+        if not self.replacing:
+            raise InputError(f"{start} Give it another view_id in the plan, name a new dataset, or use --replace.")
+        labels = dataset.labels.where(dataset.labels.has("image_id", [old.id]))
+        if any(label.origin != "projected" and label.state == "accepted" for label in labels):
+            raise InputError(f"{start} Boxes were drawn on it, so give the new view another view_id in the plan.")
+
+    def pending(self, views: Sequence[View]) -> list[View]:
+        """The views that still need pixels. It stops if one has the id of a stored view and another camera."""
+        if self._before is None:
+            return list(views)
+        known, wanted = _by_view(self._before, (view.view_id for view in views)), []
+        for view in views:
+            old = known.get(view.view_id)
+            if old and self._moved(old, view):
+                self._require_free(self._before, old, view)
+            if old and self._before.pixels_path(old) is None:
+                self._bare.add(old.id)
+            if old is None or self.replacing or old.id in self._bare:
+                wanted.append(view)
+        return wanted
+
+    def image(
+        self,
+        view: View,
+        data: bytes,
+        suffix: str,
+        *,
+        flags: Iterable[str] = (),
+        footprint: bytes | None = None,
+    ) -> Image:
+        """Keep a file whose size is the view's, and describe it. The footprint is worked out unless given."""
+        if footprint is None:
+            view, footprint = grounded(view, self.surface)
+        name = view.view_id + suffix
+        return replace(
+            self._blank,
+            id=stable_id(name),
+            name=name,
+            width_px=view.width_px,
+            height_px=view.height_px,
+            pixels=put_blob(self.root, data, suffix),
+            flags=tuple(flags),
+            view=view,
+            footprint=footprint,
+        )
+
+    def store(self, images: Sequence[Image]) -> Stored:
+        """Add these to the dataset, all or none, with their terrain and the sites that they are of."""
+        terrain = self._terrain
+        added, replaced, recaptured, moved = [], [], [], []
+        with edit_dataset(self.root, create=True) as dataset:
+            known = _by_view(dataset, (image.view.view_id for image in images if image.view))
+            for image in images:
+                assert image.view
+                # An oblique frame off the elevation model, or with none, has a camera and no ground.
+                new = replace(image, terrain_id=terrain.id if terrain and image.view.elevation_m is not None else None)
+                old = known.get(image.view.view_id)
+                resized = old and (old.width_px, old.height_px) != (new.width_px, new.height_px)
+                if old is None:
+                    added.append(new)
+                elif resized or self._moved(old, image.view):
+                    self._require_free(dataset, old, image.view)
+                    moved.append(replace(new, id=old.id))
+                elif self.replacing:
+                    replaced.append(replace(new, id=old.id, split=old.split, group=old.group, reviewed=old.reviewed))
+                elif old.pixels is None:
+                    recaptured.append(replace(old, pixels=new.pixels))
+                elif dataset.pixels_path(old) is None or old.id in self._bare:
+                    recaptured.append(old if new.pixels == old.pixels else replace(old, recaptured=new.pixels))
+            if moved:
+                dataset.labels = dataset.labels.where(~dataset.labels.has("image_id", (image.id for image in moved)))
+            dataset.images = dataset.images.upsert(added + replaced + recaptured + moved)
+            if terrain and dataset.images.has("terrain_id", [terrain.id]).any():
+                dataset.terrains = dataset.terrains.upsert([terrain])
+            targets = {image.view.target for image in added + moved if image.view} & self._sites.keys()
+            if missing := targets - set(dataset.sites.column("id")):
+                dataset.sites = dataset.sites.upsert(self._sites[target] for target in missing)
+        changed = len(added), len(replaced) + len(moved), len(recaptured)
+        return Stored(*changed, len(images) - sum(changed))

@@ -1,0 +1,190 @@
+"""`capture render`: a plan's views, drawn into a dataset."""
+
+import os
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from yaop.capture.recording import Recorder
+from yaop.capture.renderer import MIN_COVERAGE, Renderer, Skipped
+from yaop.dataset.projection import IMAGERY_GAPS
+from yaop.dataset.terrains import with_elevation
+from yaop.errors import InputError
+from yaop.formats.pictures import encode
+from yaop.formats.plan import read_plan
+from yaop.formats.rasters.elevation import Dem
+from yaop.formats.rasters.imagery import open_imagery
+from yaop.geometry.frame import to_wkb
+from yaop.geometry.sight import require_relief
+from yaop.kernels import THREADS
+from yaop.progress import log, track
+from yaop.records.rows import Image, View
+
+_SAVE_EVERY_S = 3.0
+_PIXELS_AT_ONCE = 100_000_000
+_LARGEST_PX = 8192 * 8192
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """What `render` did with a plan's views."""
+
+    dataset: Path
+    views: int
+    rendered: int
+    recaptured: int
+    """Of those rendered, the ones that fill an image whose pixels were withheld."""
+    existing: int
+    """Left as the dataset had them."""
+    skipped: int
+    empty: list[str]
+    underground: list[str]
+
+
+def _neighbours_together(views: Sequence[View]) -> list[View]:
+    """Along a Z-order curve, so that most of a view's tiles are still there from the last."""
+    places = np.array([(view.lon + 180, view.lat + 90) for view in views]).reshape(-1, 2)
+    cells = (places * (2**24 / 361)).astype(np.int64)
+    keys = sum(((cells >> bit & 1) << 2 * bit) @ np.array([1, 2]) for bit in range(24))
+    return [views[index] for index in np.argsort(keys, kind="stable")]
+
+
+def _in_turn(work: Callable[[View], Image | Skipped], views: Sequence[View]) -> Generator[Image | Skipped, None, None]:
+    """Results in order, from threads that run only a little ahead, so that an interruption is prompt."""
+    largest = max((view.width_px * view.height_px for view in views), default=1)
+    threads = max(min(THREADS, _PIXELS_AT_ONCE // largest), 1)
+    pool, ahead = ThreadPoolExecutor(threads), deque[Future[Image | Skipped]]()
+    try:
+        for view in views:
+            ahead.append(pool.submit(work, view))
+            if len(ahead) > 8 * threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _nothing_drawn(plan: object, views: Sequence[View], renderer: Renderer, underground: int) -> InputError:
+    def spans(west: float, south: float, east: float, north: float) -> str:
+        return f"longitudes {west:.4f} to {east:.4f} and latitudes {south:.4f} to {north:.4f}"
+
+    lons, lats = [view.lon for view in views], [view.lat for view in views]
+    lines = [
+        f"{plan}: no view has enough ground to draw"
+        + (f"; {underground:,} start underground." if underground else "."),
+        f"The plan's targets span {spans(min(lons), min(lats), max(lons), max(lats))}.",
+        f"{renderer.imagery.name} spans {spans(*renderer.imagery.source.grid.bounds)}.",
+        *[f"{renderer.surface.name} spans {spans(*renderer.surface.grid.bounds)}."] * renderer.surface.has_relief,
+        "If these overlap, plan with a shorter --range or lower --min-coverage.",
+    ]
+    return InputError("\n".join(lines))
+
+
+def _report(names: Sequence[str], what: str) -> None:
+    if names:
+        more = ", ..." if len(names) > 3 else ""
+        log.warning(f"skipped {len(names):,} of the views, {what}: {', '.join(names[:3])}{more}")
+
+
+def render(
+    plan: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    imagery: str | os.PathLike[str],
+    dem: Dem = None,
+    png: bool = False,
+    shading: float = 0.0,
+    min_coverage: float = MIN_COVERAGE,
+    bands: str | Sequence[int] | None = None,
+    stretch: str | Sequence[float] | None = None,
+    licence: str | None = None,
+    credit: str | None = None,
+    synthetic: bool = False,
+    replace: bool = False,
+) -> Rendered:
+    """Draw a plan's views into a dataset, new or not. Views that it has are left alone, so a run can be resumed.
+
+    A view is skipped if less than `min_coverage` of it shows ground, or if its camera is inside a hill.
+    """
+    if not 0 <= min_coverage <= 1:
+        raise InputError(f"--min-coverage is {min_coverage}, but must be from 0 to 1.")
+    planned = read_plan(plan)
+    texture = open_imagery(imagery, bands=bands, stretch=stretch)
+    recorder = Recorder(
+        output,
+        dem,
+        source="rendered",
+        sites=planned.sites,
+        licence=licence,
+        credit=credit or texture.credit,
+        synthetic=synthetic or texture.synthetic,
+        replacing=replace,
+    )
+    renderer, suffix = Renderer(texture, recorder.surface, shading=shading), ".png" if png else ".jpg"
+    views = _neighbours_together(recorder.pending(planned.views))
+    for view in views:
+        if view.tilt:
+            require_relief(recorder.surface, f'{plan}: the oblique view "{view.view_id}"')
+        if view.width_px * view.height_px > _LARGEST_PX:
+            raise InputError(f'{plan}: "{view.view_id}" has more pixels than 8192 by 8192, the most that is rendered.')
+
+    def capture(view: View) -> Image | Skipped:
+        drawing = renderer.draw(view, min_coverage=min_coverage)
+        if isinstance(drawing, str):
+            return drawing
+        if (footprint := drawing.footprint()) is None:
+            return "empty"
+        return recorder.image(
+            with_elevation(view, drawing.sight),
+            encode(drawing.pixels, suffix),
+            suffix,
+            flags=[IMAGERY_GAPS] * drawing.has_gaps,
+            footprint=to_wkb(footprint),
+        )
+
+    skipped: dict[Skipped, list[str]] = {"empty": [], "underground": []}
+    unsaved: list[Image] = []
+    stored = Counter[str]()
+
+    def save() -> None:
+        batch, unsaved[:] = unsaved[:], []
+        if batch:
+            stored.update(asdict(recorder.store(batch)))
+
+    due = time.monotonic() + _SAVE_EVERY_S
+    try:
+        with closing(_in_turn(capture, views)) as results:
+            for view, result in zip(views, track(results, "Rendering", len(views)), strict=True):
+                if isinstance(result, str):
+                    skipped[result].append(view.view_id)
+                else:
+                    unsaved.append(result)
+                if (start := time.monotonic()) > due:
+                    save()
+                    # A save rewrites the table of images, so a large dataset is saved less often.
+                    due = time.monotonic() + max(_SAVE_EVERY_S, 30 * (time.monotonic() - start))
+    finally:
+        save()
+
+    empty, underground = sorted(skipped["empty"]), sorted(skipped["underground"])
+    if len(empty) + len(underground) == len(planned.views):
+        raise _nothing_drawn(plan, views, renderer, len(underground))
+    _report(empty, f"in which less than {min_coverage:.0%} has both imagery and terrain")
+    _report(underground, "whose cameras are inside a hill (give them less tilt or more range)")
+    return Rendered(
+        dataset=recorder.root,
+        views=len(planned.views),
+        rendered=stored.total() - stored["unchanged"],
+        recaptured=stored["recaptured"],
+        existing=len(planned.views) - len(views) + stored["unchanged"],
+        skipped=len(empty) + len(underground),
+        empty=empty,
+        underground=underground,
+    )

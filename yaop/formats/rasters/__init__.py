@@ -1,0 +1,1 @@
+"""Imagery and elevation, from files, folders, URLs and tile servers."""

@@ -1,0 +1,102 @@
+"""Opening an elevation model, and what a dataset records of one."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.windows import Window
+
+from yaop.formats.rasters import remote
+from yaop.formats.rasters.bands import ENCODINGS, Heights
+from yaop.formats.rasters.gdal import reading
+from yaop.formats.rasters.mosaic import Copernicus
+from yaop.formats.rasters.sources import files_of, open_source
+from yaop.formats.rasters.xyz import Tiles
+from yaop.geometry.pyramid import SIDE, Source
+from yaop.geometry.surface import Surface, level_ground
+
+Dem = str | os.PathLike[str] | None
+"""A raster, folder, URL or template, with `terrarium:` or `terrain-rgb:` before it if need be; or `copernicus`."""
+
+COPERNICUS = "copernicus"
+COPERNICUS_ID = "copernicus-glo-30"
+COPERNICUS_CREDIT = "Copernicus DEM GLO-30: DLR, Airbus, the European Union and ESA"
+_TILE_ZOOM = 15
+_COPY_BYTES = 256 << 20
+_COPY_CELLS = 64 << 20
+
+
+@dataclass(frozen=True)
+class DemName:
+    """An elevation model's name, taken apart."""
+
+    location: str
+    encoding: str | None
+
+    @staticmethod
+    def of(dem: str | os.PathLike[str]) -> "DemName":
+        text = os.fspath(dem)
+        prefix, colon, rest = text.partition(":")
+        if colon and prefix.lower() in ENCODINGS:
+            return DemName(rest, prefix.lower())
+        if text.lower() == COPERNICUS:
+            return DemName(COPERNICUS, None)
+        words = remote.shown(text).lower() if "{" in text else ""
+        return DemName(text, next((encoding for encoding in ENCODINGS if encoding in words), None))
+
+    def open(self) -> Surface:
+        if self.location == COPERNICUS:
+            return Surface(Copernicus(), "the Copernicus DEM")
+        return Surface(open_source(self.location, Heights(self.encoding), _TILE_ZOOM), remote.shown(self.location))
+
+
+def open_dem(dem: Dem) -> Surface:
+    """The surface that an elevation model describes; with none, level ground that serves views from above."""
+    return level_ground() if dem is None else DemName.of(dem).open()
+
+
+def fingerprint(surface: Surface) -> str:
+    """Names a model by its grid and a sample of its heights. Tiles, which cannot be listed, go by their address."""
+    source = surface.pyramid.source
+    if isinstance(source, Copernicus):
+        return COPERNICUS_ID
+    digest = hashlib.sha256()
+    if isinstance(source, Tiles):
+        digest.update(f"{source.name if remote.is_url(source.name) else ''} {source.zoom} {source.bands}".encode())
+    files = files_of(source)
+    for file in files:
+        digest.update(np.array([*file.grid.transform[:6], file.grid.width, file.grid.height], "<f8").tobytes())
+    for file in files[:: len(files) // 8 + 1]:
+        for window in file.samples:
+            if (block := file.read(0, window.col_off // SIDE, window.row_off // SIDE)) is not None:
+                digest.update(np.nan_to_num(block, nan=-9999).astype("<f4").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def geotiff_copy(surface: Surface) -> bytes | None:
+    """A local model as one GeoTIFF, unless it is too large to keep a copy of."""
+    source = surface.pyramid.source
+    files = files_of(source)
+    if not files or any(remote.is_url(file.location) for file in files):
+        return None
+    if len(files) == 1 and files[0].self_contained and files[0].bands == Heights():
+        path = Path(files[0].location)
+        return path.read_bytes() if path.stat().st_size <= _COPY_BYTES else None
+    return _written(source) if source.grid.width * source.grid.height <= _COPY_CELLS else None
+
+
+def _written(source: Source) -> bytes:
+    grid = source.grid
+    layout = {"driver": "GTiff", "count": 1, "dtype": "float32", "nodata": np.nan, "tiled": True, "compress": "deflate"}
+    place = {"width": grid.width, "height": grid.height, "crs": grid.crs.to_2d().to_wkt(), "transform": grid.transform}
+    with reading("the elevation model"), rasterio.MemoryFile() as memory:
+        with memory.open(**layout, **place, predictor=3) as copy:
+            for top in range(0, grid.height, SIDE):
+                for left in range(0, grid.width, SIDE):
+                    if (block := source.read(0, left // SIDE, top // SIDE)) is not None:
+                        part = block[: grid.height - top, : grid.width - left]
+                        copy.write(part, 1, window=Window(left, top, part.shape[1], part.shape[0]))
+        return bytes(memory.read())

@@ -1,0 +1,105 @@
+"""Fetching over HTTP, with retries and a cache on disk."""
+
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
+
+from yaop import atomic
+from yaop.cache import cache_folder
+from yaop.errors import InputError
+
+_RETRY = Retry(total=3, backoff_factor=0.25, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False)
+_TIMEOUT_S = 30
+_ABSENCE_S = 24 * 3600
+"""How long a server's word that it has no such file is trusted."""
+_LARGEST_BYTES = 512 << 20
+
+
+def is_url(text: str) -> bool:
+    """Whether this is an HTTP or HTTPS address."""
+    return text.lower().startswith(("http://", "https://"))
+
+
+def shown(location: str) -> str:
+    """A location for messages: without the password and the query, where keys are put."""
+    if not is_url(location):
+        return location
+    scheme, _, rest = location.partition("?")[0].partition("://")
+    host, slash, path = rest.partition("/")
+    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
+
+
+def cache_path(*key: object) -> Path:
+    """Where what this key stands for is kept."""
+    name = hashlib.sha256(repr(key).encode()).hexdigest()
+    return cache_folder("rasters") / name[:2] / name
+
+
+@cache
+def _session() -> requests.Session:
+    session = requests.Session()
+    session.headers["User-Agent"] = f"yaop/{version('yaop')}"
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=_RETRY, pool_maxsize=32))
+    return session
+
+
+@contextmanager
+def _response(url: str, **headers: str) -> Iterator[requests.Response | None]:
+    try:
+        with _session().get(url, headers=headers, timeout=_TIMEOUT_S, stream=True) as response:
+            if response.status_code in (204, 404, 410):
+                yield None
+            elif response.ok:
+                yield response
+            else:
+                denied = response.status_code in (401, 403)
+                raise InputError(
+                    f"{shown(url)}: the server answered {response.status_code} {response.reason}. "
+                    + ("Check the address and its key." if denied else "Run the command again; what was done is kept.")
+                )
+    except requests.RequestException as error:
+        raise InputError(
+            f"{shown(url)} could not be fetched ({type(error).__name__}). "
+            "Check the address and the connection, and run the command again; what was done is kept."
+        ) from None
+
+
+def download(url: str) -> Path | None:
+    """A whole file, from the cache if it is there, or None if the server has none."""
+    path = cache_path(url)
+    if not path.exists() or (not path.stat().st_size and time.time() - path.stat().st_mtime > _ABSENCE_S):
+        with _response(url) as response, atomic.replacing(path) as partial, partial.open("wb") as file:
+            for chunk in response.iter_content(1 << 20) if response else ():
+                file.write(chunk)
+                if file.tell() > _LARGEST_BYTES:
+                    raise InputError(f"{shown(url)} is over {_LARGEST_BYTES >> 20} MB, which is no tile.")
+    return path if path.stat().st_size else None
+
+
+def revision(url: str) -> tuple[str | None, ...]:
+    """What changes when a file that is read in parts does."""
+    with _response(url, Range="bytes=0-0") as response:
+        if response is None:
+            raise InputError(f"{shown(url)}: the server has no such file. Check the address.")
+        if response.status_code != 206:
+            raise InputError(f"{shown(url)}: the server cannot send parts of a file. Download it, and name the copy.")
+        return tuple(response.headers.get(name) for name in ("ETag", "Last-Modified", "Content-Range"))
+
+
+@contextmanager
+def forgotten_if_bad(url: str) -> Iterator[None]:
+    """Drop a download that proves unreadable, such as a login page, so that the next run asks again."""
+    try:
+        yield
+    except InputError:
+        cache_path(url).unlink(missing_ok=True)
+        raise

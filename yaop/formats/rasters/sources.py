@@ -1,0 +1,57 @@
+"""From what the user typed to a raster."""
+
+import re
+from pathlib import Path
+
+from yaop.errors import InputError
+from yaop.formats.rasters import remote
+from yaop.formats.rasters.bands import Bands
+from yaop.formats.rasters.files import RasterFile
+from yaop.formats.rasters.mosaic import Folder
+from yaop.formats.rasters.xyz import Tiles, is_template
+from yaop.progress import track
+
+_SUFFIXES = {".tif", ".tiff", ".jp2", ".img", ".hgt", ".asc", ".dem", ".bil", ".dt1", ".dt2"}
+_PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp"}
+_ELSEWHERE = re.compile(r"[a-z][a-z0-9+]+://|/vsi(?!zip/|gzip/|tar/)", re.IGNORECASE)
+_PART_OF_FILE = re.compile(r"\w\w+:|/vsi")
+"""GDAL's names for what is inside a file, such as `NETCDF:"dem.nc":height`."""
+
+
+def _folder(folder: Path, bands: Bands) -> RasterFile | Folder:
+    if (folder / "hdr.adf").is_file():
+        return RasterFile(str(folder), bands)
+    found = [path for path in sorted(folder.rglob("*")) if not path.name.startswith(".") and path.is_file()]
+    # Pictures beside proper rasters are previews.
+    paths = [path for path in found if path.suffix.lower() in _SUFFIXES] or [
+        path for path in found if path.suffix.lower() in _PICTURE_SUFFIXES
+    ]
+    if not paths:
+        raise InputError(f"{folder} holds no rasters. Looked for: {', '.join(sorted(_SUFFIXES | _PICTURE_SUFFIXES))}.")
+    if all(path.stem.isdecimal() and path.parent.name.isdecimal() for path in paths) and paths[0].parent != folder:
+        template = folder / "{z}" / "{x}" / f"{{y}}{paths[0].suffix}"
+        raise InputError(f'{folder} holds map tiles. Name them by a template: "{template}"')
+    parts = [RasterFile(str(path), bands) for path in track(paths, f"Listing {folder.name}")]
+    return parts[0] if len(parts) == 1 else Folder(parts)
+
+
+def open_source(location: str, bands: Bands, default_zoom: int) -> RasterFile | Folder | Tiles:
+    """A file, a folder of files, a URL or a template of map tiles."""
+    if not remote.is_url(location) and _ELSEWHERE.search(location):
+        raise InputError(f"{location}: remote rasters are read over HTTP only. Give its https:// address.")
+    if is_template(location):
+        return Tiles(location, bands, default_zoom)
+    if remote.is_url(location):
+        return RasterFile(location, bands)
+    if location and Path(location).is_dir():
+        return _folder(Path(location), bands)
+    if not _PART_OF_FILE.match(location) and not Path(location).is_file():
+        raise InputError(
+            f'there is no raster "{location}". Name a file, a folder, a URL or a {{z}}/{{x}}/{{y}} template.'
+        )
+    return RasterFile(location, bands)
+
+
+def files_of(source: object) -> list[RasterFile]:
+    """The files that a source is made of; none for tiles, which cannot be listed."""
+    return source.parts if isinstance(source, Folder) else [source] if isinstance(source, RasterFile) else []

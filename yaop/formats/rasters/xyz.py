@@ -1,0 +1,90 @@
+"""Web Mercator map tiles, named by a template with {z}, {x} and {y}."""
+
+import re
+from math import pi
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from affine import Affine
+from pyproj import CRS
+
+from yaop.errors import InputError
+from yaop.formats.rasters import remote
+from yaop.formats.rasters.bands import Bands
+from yaop.formats.rasters.gdal import reading
+from yaop.geometry.grid import Grid
+from yaop.geometry.pyramid import SIDE, Block, remembered
+from yaop.progress import log
+
+_HALF_WORLD_M = pi * 6378137
+_MAX_ZOOM = 22
+_FALLBACK_ZOOMS = 8
+_LARGEST_SIDE = 4096
+
+
+def is_template(text: str) -> bool:
+    """Whether this names map tiles."""
+    return "{z}" in text.lower()
+
+
+class Tiles:
+    """A template may end in `#zoom=N`, the finest zoom to use.
+
+    Without that, the finest is not known, so a missing tile is cut from a coarser one. With it, one is a gap.
+    """
+
+    def __init__(self, template: str, bands: Bands, default_zoom: int) -> None:
+        template, stated, zoom = template.partition("#zoom=")
+        self.template = re.sub(r"\{(-?[XYZ])\}", lambda field: field[0].lower(), template)
+        self.name, self.bands = remote.shown(self.template), bands
+        fields = set(re.findall(r"\{([^{}]*)\}", self.template))
+        if fields not in ({"z", "x", "y"}, {"z", "x", "-y"}):
+            raise InputError(f"{self.name} must have {{z}}, {{x}} and {{y}} (or {{-y}}), and no other field in braces.")
+        if stated and not (zoom.isdecimal() and len(zoom) < 3 and int(zoom) <= _MAX_ZOOM):
+            raise InputError(f'{self.name}: the zoom "{zoom}" must be a whole number from 0 to {_MAX_ZOOM}.')
+        self.zoom = int(zoom) if stated else default_zoom
+        self._fallbacks = 0 if stated else _FALLBACK_ZOOMS
+        self._warned = False
+        cell = 2 * _HALF_WORLD_M / (SIDE << self.zoom)
+        transform = Affine(cell, 0, -_HALF_WORLD_M, 0, -cell, _HALF_WORLD_M)
+        self.grid = Grid(CRS(3857), transform, SIDE << self.zoom, SIDE << self.zoom)
+        self._tile = remembered(self._decoded, 64)
+
+    def _decoded(self, zoom: int, col: int, row: int) -> Block | None:
+        location = self.template
+        for field, value in (("{z}", zoom), ("{x}", col), ("{y}", row), ("{-y}", (1 << zoom) - 1 - row)):
+            location = location.replace(field, str(value))
+        name = remote.shown(location)
+        with remote.forgotten_if_bad(location):
+            path = remote.download(location) if remote.is_url(location) else Path(location)
+            if path is None or not path.is_file():
+                return None
+            # A server chooses these bytes, so only plain picture formats are tried: a VRT could name any file.
+            with reading(name), rasterio.io.DatasetReader(path, driver=["PNG", "JPEG", "WEBP", "GTiff"]) as reader:
+                if max(reader.shape) > _LARGEST_SIDE:
+                    raise InputError(f"{name} is over {_LARGEST_SIDE} pixels across, which is no map tile.")
+                self.bands.check(reader, name)
+                return self.bands.decode(reader, None, reader.shape)
+
+    def has_level(self, level: int) -> bool:
+        return level <= self.zoom
+
+    def read(self, level: int, col: int, row: int) -> Block | None:
+        import cv2
+
+        zoom = self.zoom - level
+        for up in range(min(self._fallbacks, zoom) + 1):
+            if (tile := self._tile(zoom - up, col >> up, row >> up)) is None:
+                continue
+            if not up:
+                return tile if len(tile) == SIDE else cv2.resize(tile, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+            if not self._warned:
+                self._warned = True
+                log.warning(f"{self.name} lacks tiles at zoom {zoom}, so coarser ones are enlarged in their place.")
+            side = len(tile) / (1 << up)
+            corner = np.array([col, row]) % (1 << up) * side + side / SIDE / 2 - 0.5
+            to_tile = np.column_stack([np.eye(2) * side / SIDE, corner])
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            return cv2.warpAffine(tile, to_tile, (SIDE, SIDE), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        return None

@@ -1,0 +1,115 @@
+"""The one camera model: a pinhole posed as KML's LookAt."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import cos, radians, sin, tan
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from yaop.arrays import Floats, Mask
+from yaop.geometry.frame import LocalFrame
+
+
+class Pose(Protocol):
+    """The numbers of a `View` that make a camera."""
+
+    @property
+    def lon(self) -> float: ...
+    @property
+    def lat(self) -> float: ...
+    @property
+    def heading(self) -> float: ...
+    @property
+    def tilt(self) -> float: ...
+    @property
+    def range_m(self) -> float: ...
+    @property
+    def fov_deg(self) -> float: ...
+    @property
+    def width_px(self) -> int: ...
+    @property
+    def height_px(self) -> int: ...
+    @property
+    def elevation_m(self) -> float | None: ...
+
+
+def focal_px(fov_deg: float, width_px: int) -> float:
+    """The focal length. KML's field of view is horizontal, so the width sets the scale."""
+    return width_px / (2 * tan(radians(fov_deg) / 2))
+
+
+def ground_sample_m(view: Pose) -> float:
+    """Metres of ground per pixel at the point that the camera looks at."""
+    return view.range_m / focal_px(view.fov_deg, view.width_px)
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """A view whose target has a height. Pixels count from the top-left corner, and depth is along the optical axis."""
+
+    view: Pose
+    frame: LocalFrame
+    """Centred on the target."""
+
+    @staticmethod
+    def at(view: Pose, elevation_m: float) -> "Camera":
+        """The camera of a view whose target is at this height."""
+        return Camera(view, LocalFrame(view.lon, view.lat, elevation_m))
+
+    @property
+    def focal_px(self) -> float:
+        return focal_px(self.view.fov_deg, self.view.width_px)
+
+    @cached_property
+    def _axes(self) -> Floats:
+        """Rows: right, down and forward."""
+        heading, tilt = radians(self.view.heading), radians(self.view.tilt)
+        return np.array(
+            [
+                [cos(heading), -sin(heading), 0.0],
+                [-sin(heading) * cos(tilt), -cos(heading) * cos(tilt), -sin(tilt)],
+                [sin(heading) * sin(tilt), cos(heading) * sin(tilt), -cos(tilt)],
+            ]
+        )
+
+    @property
+    def eye(self) -> Floats:
+        """Where the camera is, in its frame."""
+        return np.asarray(-self.view.range_m * self._axes[2])
+
+    @property
+    def _size(self) -> Floats:
+        return np.array([self.view.width_px, self.view.height_px], np.float64)
+
+    @cached_property
+    def rays(self) -> Floats:
+        """The matrix that takes a pixel's (x, y, 1) to one metre of depth along its ray."""
+        from_pixel = np.diag([1 / self.focal_px, 1 / self.focal_px, 1.0])
+        from_pixel[:2, 2] = -self._size / 2 / self.focal_px
+        return self._axes.T @ from_pixel
+
+    def project(self, lon: ArrayLike, lat: ArrayLike, height_m: ArrayLike) -> tuple[Floats, Floats]:
+        """Pixels (x, y on a new last axis; NaN behind the camera) and depths of points, whatever hides them."""
+        return self.project_local(self.frame.to_local(lon, lat, height_m))
+
+    def project_local(self, local: Floats) -> tuple[Floats, Floats]:
+        """`project` for points that are already in the camera's frame."""
+        seen = (local - self.eye) @ self._axes.T
+        depth = np.where(seen[..., 2] > 0, seen[..., 2], np.nan)
+        return seen[..., :2] * (self.focal_px / depth)[..., None] + self._size / 2, depth
+
+    def unproject_local(self, pixels: ArrayLike, depth_m: ArrayLike) -> Floats:
+        """The points at these pixels and depths, in the camera's frame."""
+        directions = np.asarray(pixels, np.float64) @ self.rays[:, :2].T + self.rays[:, 2]
+        return np.asarray(self.eye + directions * np.asarray(depth_m)[..., None])
+
+    def unproject(self, pixels: ArrayLike, depth_m: ArrayLike) -> tuple[Floats, Floats, Floats]:
+        """Longitude, latitude and height of the points at these pixels and depths."""
+        return self.frame.to_geographic(self.unproject_local(pixels, depth_m))
+
+    def in_frame(self, pixels: Floats) -> Mask:
+        """Which pixel positions are in the picture."""
+        x, y = pixels[..., 0], pixels[..., 1]
+        return (x >= 0) & (y >= 0) & (x <= self.view.width_px) & (y <= self.view.height_px)

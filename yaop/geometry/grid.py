@@ -1,0 +1,105 @@
+"""Where a raster's cells lie, and how a camera's rays run through them."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import product
+
+import numpy as np
+from affine import Affine
+from numpy.typing import ArrayLike
+from pyproj import CRS, Transformer
+
+from yaop.arrays import Floats
+from yaop.geometry.camera import Camera
+from yaop.geometry.frame import LocalFrame
+
+_STENCIL = np.array(list(product((-1.0, 0.0, 1.0), repeat=3)))
+_HOMOGENEOUS = np.column_stack([_STENCIL, np.ones(len(_STENCIL))])
+_QUADRATIC_FIT = np.linalg.pinv(np.einsum("ni,nj->nij", _HOMOGENEOUS, _HOMOGENEOUS).reshape(-1, 16))
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A raster's georeferencing. Columns and rows count from the outer corner of the first cell."""
+
+    crs: CRS
+    transform: Affine
+    width: int
+    height: int
+
+    @cached_property
+    def _from_degrees(self) -> Transformer:
+        return Transformer.from_crs(4326, self.crs.to_2d(), always_xy=True)
+
+    def to_cells(self, lon: ArrayLike, lat: ArrayLike) -> tuple[Floats, Floats]:
+        """Column and row of points; not finite where the CRS cannot express them."""
+        x, y = self._from_degrees.transform(np.asarray(lon, np.float64), np.asarray(lat, np.float64))
+        if self.crs.is_geographic:
+            # A raster may count longitude from 0 to 360, or run past the antimeridian.
+            x = x + 360 * np.round(((self.transform * (self.width / 2, self.height / 2))[0] - x) / 360)
+        with np.errstate(invalid="ignore"):
+            col, row = ~self.transform * (x, y)
+        return np.asarray(col), np.asarray(row)
+
+    def to_degrees(self, col: ArrayLike, row: ArrayLike) -> tuple[Floats, Floats]:
+        """Longitude and latitude of positions in the raster."""
+        x, y = self.transform * (np.asarray(col, np.float64), np.asarray(row, np.float64))
+        lon, lat = self._from_degrees.transform(x, y, direction="INVERSE")
+        return np.asarray(lon), np.asarray(lat)
+
+    @cached_property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """West, south, east and north, in degrees."""
+        lon, lat = self.to_degrees(*np.meshgrid(np.linspace(0, self.width, 9), np.linspace(0, self.height, 9)))
+        return float(lon.min()), float(lat.min()), float(lon.max()), float(lat.max())
+
+    @cached_property
+    def cell_m(self) -> float:
+        """The side of a cell in the middle of the raster."""
+        lon, lat = self.to_degrees(self.width / 2 + np.array([0, 1, 0]), self.height / 2 + np.array([0, 0, 1]))
+        return float(np.sqrt(abs(np.linalg.det(LocalFrame(lon[0], lat[0]).to_local(lon[1:], lat[1:])[:, :2]))))
+
+    def rays(self, camera: Camera) -> "GridRays | None":
+        """A camera's rays in this grid, or None if the CRS does not reach the camera."""
+        form = _quadratic_form(self, camera.frame, camera.view.range_m)
+        if form is None:
+            return None
+        from_camera = np.zeros((4, 4))
+        from_camera[:3, :3], from_camera[:3, 3], from_camera[3, 3] = camera.rays, camera.eye, 1
+        terms = from_camera.T @ form @ from_camera
+        first, second = [3, 0, 1, 2, 0, 0, 1, 0, 1, 2], [3, 3, 3, 3, 0, 1, 1, 2, 2, 2]
+        coefficients = terms[:, first, second] * [1, 2, 2, 2, 1, 2, 1, 2, 2, 1]
+        return GridRays(np.ascontiguousarray(coefficients), 2 * form[:2, :2, 3])
+
+
+@dataclass(frozen=True, eq=False)
+class GridRays:
+    """Straight rays are parabolas in a raster's grid, bent by its projection and by the Earth's curve.
+
+    Following them there leaves the raster as it is: nothing is warped, so every view shares the same cached tiles.
+    """
+
+    coefficients: Floats
+    """For column, row and height at the pixel (x, y) and depth t: of 1, t·(x, y, 1) and t²·(x², xy, y², x, y, 1)."""
+    per_metre: Floats
+    """Columns and rows, for a metre east and for a metre north, at the target."""
+
+    @property
+    def cell_m(self) -> float:
+        """The side of a cell at the target."""
+        (a, b), (c, d) = self.per_metre.tolist()
+        return float(abs(a * d - b * c) ** -0.5)
+
+
+@lru_cache(256)
+def _quadratic_form(grid: Grid, frame: LocalFrame, span_m: float) -> Floats | None:
+    """Column, row and height as symmetric forms in (east, north, up, 1). What they omit is 2 cm at 10 km."""
+    lon, lat, height = frame.to_geographic(_STENCIL * span_m)
+    values = np.stack([*grid.to_cells(lon, lat), height])
+    if not np.isfinite(values).all():
+        return None
+    scale = np.array([span_m, span_m, span_m, 1.0])
+    middle = values[:, len(_STENCIL) // 2]
+    form = ((values - middle[:, None]) @ _QUADRATIC_FIT.T).reshape(3, 4, 4) / np.outer(scale, scale)
+    form[:, 3, 3] = middle
+    return np.asarray(form)

@@ -1,0 +1,97 @@
+"""Demand paging, so that a kernel reads only the tiles that its rays reach.
+
+A page is a block with one more row and column, for interpolation. A kernel finds a page's address in a hash table.
+If the page is not there, the kernel notes the wish and gives up on that ray; `Pages.serve` loads it and calls again.
+"""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic
+
+from yaop.arrays import Ints
+from yaop.geometry.pyramid import CACHED_BLOCKS, SIDE, Block, Loader, remembered
+from yaop.kernels import THREADS, kernel
+
+STRIDE = SIDE + 1
+_BITS = 28
+_BIAS = 1 << _BITS - 1
+_FIELD = (1 << _BITS) - 1
+_LEVEL_BIAS = 16
+_PROBES = 32
+_LOADERS = max(THREADS, 6)
+"""More than a small machine has cores, since a remote tile is mostly waited for."""
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def peek(_: Any, address: Any, kind: Any) -> Any:
+    """In a kernel, `peek(address, np.float32)` is the number of that type at that address."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = context.get_value_type(signature.return_type).as_pointer()
+        return builder.load(builder.inttoptr(arguments[0], pointer), align=4)
+
+    return kind.dtype(address, kind), emit
+
+
+@kernel(_nrt=False, forceinline=True)
+def find_page(table: Ints, level: int, col: int, row: int) -> int:
+    """The address of a page, or 0 once the wish for it is noted."""
+    key = (level + _LEVEL_BIAS) << 2 * _BITS | (row + _BIAS & _FIELD) << _BITS | col + _BIAS & _FIELD
+    for probe in range(_PROBES):
+        slot = np.uint64(col + row * 97 + level * 1259 + probe * 61 & len(table) - 1)
+        if table[slot, 0] == key:
+            return table[slot, 1]  # type: ignore[no-any-return]
+        if table[slot, 0] == 0:
+            table[slot, 0] = key
+            break
+    return 0
+
+
+class _Table(threading.local):
+    """One thread's hash table of keys and addresses, and the pages that it keeps alive."""
+
+    def __init__(self) -> None:
+        self.clear(4096)
+
+    def clear(self, size: int) -> None:
+        self.slots = np.zeros((size, 2), np.int64)
+        self.held: list[Block] = []
+
+
+class Pages:
+    """The pages of one raster. Any number of threads may serve kernels from it."""
+
+    def __init__(self, load: Loader, empty: Block) -> None:
+        self._load = remembered(load)
+        self._empty = empty
+        self._table = _Table()
+
+    def _page(self, key: int) -> Block:
+        level, row, col = (key >> 2 * _BITS) - _LEVEL_BIAS, (key >> _BITS & _FIELD) - _BIAS, (key & _FIELD) - _BIAS
+        page = self._load(level, col, row)
+        return self._empty if page is None else page
+
+    def serve(self, finished: Callable[[Ints], bool]) -> None:
+        """Call a kernel with the table until it says that it lacked no page."""
+        table = self._table
+        if len(table.held) > CACHED_BLOCKS // 2:
+            table.clear(len(table.slots))
+        while not finished(table.slots):
+            wanted = np.flatnonzero((table.slots[:, 0] != 0) & (table.slots[:, 1] == 0))
+            if not len(wanted):
+                table.clear(4 * len(table.slots))
+                continue
+            # Row by row, which suits a file that is stored in strips.
+            wanted = wanted[np.argsort(table.slots[wanted, 0])]
+            try:
+                with ThreadPoolExecutor(_LOADERS) as pool:
+                    pages = list(pool.map(self._page, table.slots[wanted, 0].tolist()))
+            except BaseException:
+                table.clear(len(table.slots))
+                raise
+            table.held += pages
+            table.slots[wanted, 1] = [page.ctypes.data for page in pages]
