@@ -7,27 +7,13 @@ import numpy as np
 
 from yaop.dataset.store import Dataset
 from yaop.errors import InputError
-from yaop.records.rows import Image, SiteStatus, Split, ViewKind, Visit
+from yaop.formats.split_names import split_named
+from yaop.records.rows import Image, SiteStatus, ViewKind, Visit
 from yaop.records.table import Table
 from yaop.records.truth import Truth
 
 Unverified = Literal["ignore", "truth"]
 """What unverified and inaccessible sites are in a dataset that has visits."""
-
-_SPLIT_NAMES: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
-
-
-def split_named(name: str) -> Split | None:
-    """The split that a word such as `Valid` or `validation` means, if any."""
-    return _SPLIT_NAMES.get(name.strip().lower())
 
 
 def view_kinds(views: str | Collection[str]) -> tuple[ViewKind, ...]:
