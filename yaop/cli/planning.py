@@ -91,10 +91,11 @@ def ingest(
     output: OutputDataset,
     dem: DemOption = None,
     tour: Annotated[Path | None, Option(help="The tours' folder, if it is not around FRAMES or beside PLAN.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Also replace rendered images, or other cameras.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Join frames saved from Google Earth to their views, in a dataset."""
     from yaop.capture.ingest import ingest
 
-    result = ingest(plan, frames, output, dem=dem, tour=tour)
+    result = ingest(plan, frames, output, dem=dem, tour=tour, replace=replace)
     show(result, as_json, str(result))

@@ -13,7 +13,7 @@ import shapely
 
 from yaop.errors import InputError
 from yaop.formats.cells import parse_number
-from yaop.formats.sheets import read_sheet, write_csv
+from yaop.formats.sheets import read_columns, write_csv
 from yaop.records.rows import Site, View, ViewKind
 
 DEFAULT_SIZE = (1280, 1280)
@@ -117,13 +117,13 @@ def _require_names(view_ids: Sequence[str], targets: Sequence[str], place: Calla
 
 def read_plan(path: str | os.PathLike[str]) -> Plan:
     """A plan from CSV or XLSX, in the file's order. Columns that a plan does not have are ignored."""
-    rows = read_sheet(Path(path), _HEADINGS, required=COLUMNS)
-    if not rows:
+    sheet = read_columns(Path(path), _HEADINGS, required=COLUMNS)
+    if not sheet.numbers:
         raise InputError(f"{path} has no views. Make a plan with `yaop capture plan`.")
-    cells = {name: [row[name] for row in rows] for name in _HEADINGS}
+    cells = dict.fromkeys(_HEADINGS, [""] * len(sheet.numbers)) | sheet.cells
 
     def place(row: int) -> str:
-        return rows[row].place
+        return f"{sheet.place}, row {sheet.numbers[row]}"
 
     _require_names(cells["view_id"], cells["target"], place)
     numbers = {name: _numbers(name, cells[name], place) for name in LIMITS}

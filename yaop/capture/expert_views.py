@@ -1,0 +1,106 @@
+"""Whether the view saved with a placemark is an expert's optimal view, or only where the map happened to be."""
+
+import os
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+import shapely
+from msgspec.structs import replace
+
+from yaop.capture.settings import DEGREE_DECIMALS, Settings
+from yaop.errors import InputError
+from yaop.formats.inventory.saved_views import HeightAt
+from yaop.formats.inventory.sites import read_sites
+from yaop.formats.plan import LIMITS
+from yaop.geometry.camera import Camera
+from yaop.geometry.frame import LocalFrame
+from yaop.geometry.outlines import drape
+from yaop.geometry.sight import OffTerrainError, Sight
+from yaop.geometry.surface import Surface
+from yaop.progress import log
+from yaop.records.rows import Site, View
+
+MIN_SAVED_TILT = 5
+MIN_SHOWN = 0.5
+MIN_SIDE_PX = 16
+POINT_SIDE_M = 150
+"""How large a site that is only a point is taken to be, to tell whether a view is too far off to show it."""
+
+Refusal = Literal["untilted", "missing"]
+
+
+def with_saved_views(sites: list[Site], path: str | os.PathLike[str], height_at: HeightAt | None) -> list[Site]:
+    """The sites, with the views in another file. Each goes to the one site of its name, or else to the nearest."""
+    pins = [pin for pin in read_sites(path, height_at=height_at) if pin.saved_view]
+    if not pins:
+        raise InputError(f"{path} holds no saved view. Give .geprint files, or placemarks with a LookAt or a Camera.")
+    uses = Counter(site.name for site in sites)
+    named = {site.name: index for index, site in enumerate(sites) if uses[site.name] == 1}
+    shapes = shapely.from_wkb([site.geometry for site in sites])
+    in_metres = LocalFrame(*shapely.get_coordinates(shapes[0])[0]).in_metres
+    tree = shapely.STRtree([in_metres(shape) for shape in shapes])
+    claims = []
+    for pin in pins:
+        (nearest,), (distance_m,) = tree.query_nearest(
+            in_metres(shapely.from_wkb(pin.geometry)), return_distance=True, all_matches=False
+        )
+        claims.append((-1.0, named[pin.name], pin) if pin.name in named else (distance_m, int(nearest), pin))
+    # The best claim on a site comes last, and so is the one that stays.
+    views = {index: pin.saved_view for _, index, pin in sorted(claims, key=lambda claim: -claim[0])}
+    if len(views) < len(pins):
+        log.warning(f"{path}: left out {len(pins) - len(views)} saved view(s) of sites that have a nearer one.")
+    return [replace(site, saved_view=views.get(index, site.saved_view)) for index, site in enumerate(sites)]
+
+
+def _grounded(surface: Surface, view: View) -> View | None:
+    """The same picture, stated by where its line of sight meets the ground, as its orthophoto twin needs."""
+    if view.elevation_m is None:
+        return view
+    sight, middle = Sight.of(surface, view), np.array([view.width_px, view.height_px]) / 2
+    if np.isnan(depth_m := float(sight.depths(middle))):
+        return None
+    lon, lat, _ = sight.camera.unproject(middle, depth_m)
+    return replace(view, lon=float(lon), lat=float(lat), range_m=depth_m, elevation_m=None)
+
+
+def _shows(surface: Surface, view: View, shape: shapely.Geometry) -> bool:
+    lon, lat = shapely.get_coordinates(shape).T
+    if shape.area:
+        draped = drape(surface, shape, samples=100)
+        lon, lat, _ = draped.frame.to_geographic(np.nan_to_num(draped.points[: len(draped.patches)]))
+    if surface.has_relief:
+        sight = Sight.of(surface, view)
+        camera, heights, seen = sight.camera, surface.heights(lon, lat), sight.sees(lon, lat) & (not sight.underground)
+    else:
+        camera, heights = Camera.at(view, 0), np.zeros_like(lon)
+        seen = camera.in_frame(camera.project(lon, lat, heights)[0])
+    if seen.mean() < MIN_SHOWN:
+        return False
+    pixels, depths = camera.project(lon[seen], lat[seen], heights[seen])
+    side_px = np.ptp(pixels, axis=0).max() if shape.area else POINT_SIDE_M * camera.focal_px / depths[0]
+    return bool(side_px >= MIN_SIDE_PX)
+
+
+def expert_view(surface: Surface, saved: View, shape: shapely.Geometry, settings: Settings) -> View | Refusal:
+    """A saved view at the plan's size in pixels, if it is tilted and shows the site."""
+    if saved.tilt < MIN_SAVED_TILT:
+        return "untilted"
+    sized = replace(saved, width_px=settings.width_px, height_px=settings.height_px)
+    try:
+        view = _grounded(surface, sized) if surface.has_relief else sized
+        if view is None:
+            return "missing"
+        view = replace(
+            view,
+            lon=round(view.lon, DEGREE_DECIMALS),
+            lat=round(view.lat, DEGREE_DECIMALS),
+            heading=round(view.heading, 2) % 360,
+            tilt=round(view.tilt, 2),
+            range_m=round(view.range_m, 1),
+            elevation_m=view.elevation_m and round(view.elevation_m, 1),
+        )
+        allowed = all(LIMITS[n][0] <= getattr(view, n) <= LIMITS[n][1] for n in ("lon", "tilt", "range_m", "fov_deg"))
+        return view if allowed and _shows(surface, view, shape) else "missing"
+    except OffTerrainError:
+        return "missing"

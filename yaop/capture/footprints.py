@@ -1,0 +1,57 @@
+"""The ground in each view of a plan, as a file to look over before capturing."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import shapely
+from msgspec.structs import replace
+
+from yaop.arrays import Floats
+from yaop.formats.kml import Placemark, write_placemarks
+from yaop.geometry.camera import Camera
+from yaop.geometry.frame import LocalFrame
+from yaop.geometry.sight import FAR_RANGES, OffTerrainError, Sight
+from yaop.geometry.surface import Surface
+from yaop.progress import log, track
+from yaop.records.rows import View
+
+_COLOURS = {"ortho": "#56b4e9", "optimal": "#e69f00", "multi": "#f0f0f0"}
+
+
+@lru_cache(64)
+def _level_corners(view: View) -> Floats:
+    """Metres east and north of the target at which the frame's corners meet level ground, or the far limit."""
+    camera = Camera.at(view, 0)
+    corners = np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * [view.width_px, view.height_px]
+    descent = camera.eye[2] - camera.unproject_local(corners, 1.0)[:, 2]
+    depths = camera.eye[2] / np.maximum(descent, camera.eye[2] / (FAR_RANGES * view.range_m))
+    return camera.unproject_local(corners, depths)[:, :2].T
+
+
+def _footprint(surface: Surface, view: View) -> shapely.Polygon | None:
+    if not surface.has_relief:
+        corners = _level_corners(replace(view, view_id="", target="", lon=0.0, lat=0.0))
+        return shapely.Polygon(np.column_stack(LocalFrame(view.lon, view.lat).offset(*corners)))
+    with suppress(OffTerrainError):
+        return Sight.of(surface, view).footprint()
+    return None
+
+
+def _placemarks(surface: Surface, views: Sequence[View]) -> Iterator[Placemark]:
+    empty = 0
+    for view in track(views, "Footprints"):
+        if footprint := _footprint(surface, view):
+            yield Placemark(view.view_id, footprint, colour=_COLOURS[view.kind], view=view)
+        else:
+            empty += 1
+    if empty:
+        log.warning(f"{empty:,} view(s) see none of the DEM, or from inside a hill, and have no footprint.")
+
+
+def write_footprints(path: Path, views: Sequence[View], surface: Surface) -> None:
+    """Write KML or KMZ. With no elevation model, the footprints are those on level ground."""
+    title = "Footprints" if surface.has_relief else "Footprints on level ground"
+    write_placemarks(path, title, _placemarks(surface, views))

@@ -1,0 +1,165 @@
+"""The views of one site: its range, its optimal attitude, and a target that leaves it off centre."""
+
+import dataclasses
+import random
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from math import ceil, cos, sin, sqrt, tau
+
+import numpy as np
+import shapely
+from msgspec.structs import replace
+
+from yaop.capture.expert_views import Refusal, expert_view
+from yaop.capture.optimal import best_attitude, facing_attitude
+from yaop.capture.settings import MULTI, ORTHO, Attitude, Settings
+from yaop.errors import InputError
+from yaop.formats.inventory.placing import SWAPPED
+from yaop.formats.inventory.shapes import middle_of
+from yaop.formats.names import safe_name
+from yaop.geometry.camera import Camera
+from yaop.geometry.frame import LocalFrame
+from yaop.geometry.outlines import Draped, appearance, drape
+from yaop.geometry.sight import Sight
+from yaop.geometry.surface import Surface
+from yaop.records.rows import Site, View, ViewKind
+
+FIT_SHARE = 0.35
+"""With a fitted range, the share of the frame's shorter side that a site spans."""
+MIN_FITTED_RANGE_M = 100
+POINT_SHARE = 0.15
+"""The share of that side that a bare point is taken to span."""
+
+_SAMPLES = 200
+_DRAWS = 12
+_LOSS_ALLOWED = 0.03
+
+
+@dataclass(frozen=True)
+class SiteViews:
+    """What was planned for a site."""
+
+    views: list[View]
+    saved: View | Refusal | None
+    """Its saved view if that was used, or why it was not; None if it has none."""
+    too_large: bool
+    """Whether it is wider than the frame."""
+
+
+def require_on_terrain(surface: Surface, sites: Sequence[Site]) -> None:
+    """Stop unless the elevation model has heights at every site."""
+    shapes = shapely.from_wkb([site.geometry for site in sites])
+    lon, lat = shapely.get_coordinates(shapely.point_on_surface(shapes)).T
+    doubtful = np.flatnonzero(np.isnan(surface.heights(lon, lat)))
+    off = [i for i in doubtful if np.isnan(surface.heights(*shapely.get_coordinates(shapes[i]).T)).all()]
+    if not off:
+        return
+    west, south, east, north = surface.grid.bounds
+    x, y, others = lon[off[0]], lat[off[0]], f" (and {len(off) - 1:,} more of the {len(sites):,})" * (len(off) > 1)
+    if abs(x) <= 90 and np.isfinite(surface.heights(y, x)):
+        cause = f"It would be on it the other way round, so {SWAPPED}. Exchange them."
+    elif west <= x <= east and south <= y <= north:
+        cause = "It lies in a gap of the data. Leave it out, or use --dem copernicus."
+    else:
+        cause = (
+            f"That spans longitudes {west:.4f} to {east:.4f} and latitudes {south:.4f} to {north:.4f}. "
+            "Check the sites' CRS, leave them out, or use --dem copernicus."
+        )
+    raise InputError(
+        f'The site "{sites[off[0]].name}" at longitude {x:.5f}, latitude {y:.5f}{others} '
+        f"is off the DEM, {surface.name}. {cause}"
+    )
+
+
+@dataclass(frozen=True)
+class SitePlanner:
+    """Plans each site on its own, so that no site's views depend on which others there are."""
+
+    surface: Surface
+    settings: Settings
+    kinds: Collection[ViewKind]
+    fit_range: bool = False
+    offset: float = 0.25
+    seed: int = 0
+
+    def plan(self, site: Site) -> SiteViews:
+        """A site's views. An optimal view always comes with its orthophoto twin."""
+        shape, settings, name = shapely.from_wkb(site.geometry), self.settings, safe_name(site.id)
+        middle = middle_of(shape)
+        frame = LocalFrame(middle.x, middle.y)
+        radius_m = float(np.hypot(*shapely.get_coordinates(frame.in_metres(shape)).T).max())
+        if self.fit_range and shape.area:
+            fitted_m = settings.range_m * 2 * radius_m / (FIT_SHARE * min(settings.frame_m))
+            settings = dataclasses.replace(settings, range_m=max(ceil(fitted_m / 10) * 10.0, MIN_FITTED_RANGE_M))
+        side_m = min(settings.frame_m)
+        radius_m = radius_m if shape.area else POINT_SHARE * side_m / 2
+        saved = None
+        if site.saved_view and "optimal" in self.kinds:
+            saved = expert_view(self.surface, site.saved_view, shape, settings)
+        if "optimal" in self.kinds and not isinstance(saved, View) and not self.surface.has_relief:
+            why = " has no saved view that is tilted and shows it, so its" if saved else "'s"
+            raise InputError(
+                f'The site "{site.name}"{why} optimal view needs the shape of the ground. '
+                "Give an elevation model, use --dem copernicus, or plan only --views ortho,multi."
+            )
+        reach_m = max(min(self.offset * side_m, 0.45 * side_m - radius_m), 0)
+        if self.surface.has_relief:
+            outline = shape if shape.area else frame.in_degrees(shapely.Point(0, 0).buffer(radius_m, quad_segs=4))
+            draped = drape(self.surface, outline, _SAMPLES)
+            centred = self._centred(site, frame, settings, draped, None if shape.area else radius_m)
+            lon, lat = self._target(site, centred, draped, reach_m)
+            optimal: list[Attitude] = [("optimal", "optimal", centred[0].heading, centred[0].tilt)]
+        else:
+            (lon, lat), optimal = self._draws(site, frame, reach_m)[0], []
+        views = settings.views(site.id, name, lon, lat, [ORTHO, *optimal, *MULTI])
+        if isinstance(saved, View):
+            best = replace(saved, view_id=f"{name}_optimal", target=site.id)
+            twin = replace(best, view_id=views[0].view_id, kind="ortho", heading=0.0, tilt=0.0)
+            views = [twin, best, *views[-len(MULTI) :]]
+        wanted = {*self.kinds, "ortho"} if "optimal" in self.kinds else self.kinds
+        too_large = 2 * radius_m > side_m and not isinstance(saved, View)
+        return SiteViews([view for view in views if view.kind in wanted], saved, too_large)
+
+    def _centred(
+        self, site: Site, frame: LocalFrame, settings: Settings, draped: Draped, point_radius_m: float | None
+    ) -> list[View]:
+        """All eight views aimed at the site's middle, the optimal one first."""
+        elevation_m = self.surface.height_near(frame.lon, frame.lat, settings.range_m / 2)
+        views = settings.views(site.id, "", frame.lon, frame.lat, [ORTHO, *MULTI])
+        views = [replace(view, elevation_m=elevation_m) for view in views]
+        if point_radius_m is None:
+            heading, tilt = best_attitude(self.surface, views[0], draped)
+        else:
+            heading, tilt = facing_attitude(self.surface, views[0], point_radius_m)
+        return [replace(views[0], heading=heading, tilt=tilt), *views]
+
+    def _draws(self, site: Site, frame: LocalFrame, reach_m: float) -> list[tuple[float, float]]:
+        """Targets spread evenly over a disc around the site, which shrinks in the later half of the draws."""
+        # Python keeps `random()` the same from release to release, which NumPy does not promise.
+        chance = random.Random(f"{self.seed} {site.id}")
+        shifts = []
+        for draw in range(_DRAWS):
+            distance_m, angle = reach_m * min(2 - 2 * draw / _DRAWS, 1) * sqrt(chance.random()), tau * chance.random()
+            shifts.append((distance_m * sin(angle), distance_m * cos(angle)))
+        return list(zip(*(axis.tolist() for axis in frame.offset(*np.array(shifts).T)), strict=True))
+
+    def _shown(self, views: Sequence[View], draped: Draped) -> list[float]:
+        """The share of the site that the optimal view sees, and then that each other view frames."""
+        sight = Sight.of(self.surface, views[0])
+        seen = None if sight.underground else appearance(sight, draped)
+        points = sight.camera.frame.from_frame(draped.frame, draped.points)
+        cameras = (Camera(view, sight.camera.frame) for view in views[1:])
+        framed = [float(camera.in_frame(camera.project_local(points)[0]).mean()) for camera in cameras]
+        return [seen.visible if seen else 0.0, *framed]
+
+    def _target(self, site: Site, centred: list[View], draped: Draped, reach_m: float) -> tuple[float, float]:
+        """The first draw that is on the terrain and costs no view its sight of the site."""
+        frame = LocalFrame(centred[0].lon, centred[0].lat)
+        if reach_m:
+            needed = np.array(self._shown(centred, draped)) - _LOSS_ALLOWED
+            draws = self._draws(site, frame, reach_m)
+            for (lon, lat), height_m in zip(draws, self.surface.heights(*np.array(draws).T).tolist(), strict=True):
+                moved = [replace(view, lon=lon, lat=lat, elevation_m=height_m) for view in centred]
+                if np.isfinite(height_m) and (self._shown(moved, draped) >= needed).all():
+                    return lon, lat
+        return frame.lon, frame.lat
