@@ -1,30 +1,87 @@
-"""Keeping what people decided about findings with the dataset."""
+"""Keeping what people decided about findings with the dataset, and mending the labels where they ask for it."""
 
 import os
 from collections.abc import Iterable
 
-from yaop.curation.qa.findings import Verdict, kind_of
+from msgspec.structs import replace
+
+from yaop.curation.qa.findings import Finding, Kind, Verdict, kind_of
+from yaop.curation.qa.last_run import last_findings
 from yaop.dataset.editing import edit_dataset
+from yaop.dataset.store import Dataset
 from yaop.errors import InputError
-from yaop.records.rows import Decision
+from yaop.records.rows import Decision, Label, LabelOrigin, stable_id
+
+_ORIGINS: dict[Kind, LabelOrigin] = {
+    "missing_label": "model",
+    "views_disagree": "projected",
+    "unlabelled_site": "projected",
+    "disagreement": "imported",
+}
 
 
-def decision(finding: str, verdict: Verdict, reason: str | None = None) -> Decision:
-    """The row that records a verdict on the finding of this id."""
-    if verdict not in ("accepted", "dismissed"):
-        raise InputError(f'"{verdict}" is not a verdict. A finding is "accepted" or "dismissed".')
-    return Decision(id=finding, kind=kind_of(finding), verdict=verdict, reason=reason)
+def _mended(dataset: Dataset, finding: Finding) -> Label:
+    if finding.suggestion is None:
+        return replace(dataset.labels.by_id[finding.labels[-1]], state="dismissed")
+    x1, y1, x2, y2 = finding.suggestion.xyxy
+    category_id = next(each.id for each in dataset.categories if each.name == finding.suggestion.category)
+    if finding.remedy == "replace":
+        old = dataset.labels.by_id[finding.labels[-1]]
+        # Someone has now chosen this box, so no later projection may put the old one back.
+        origin = "drawn" if old.origin == "projected" else old.origin
+        return replace(old, x1=x1, y1=y1, x2=x2, y2=y2, category_id=category_id, area=None, origin=origin)
+    (image,) = dataset.images.where(dataset.images.has("name", [finding.suggestion.image]))
+    return Label(
+        id=stable_id("finding", finding.id),
+        image_id=image.id,
+        category_id=category_id,
+        x1=x1,
+        y1=y1,
+        x2=x2,
+        y2=y2,
+        site_id=finding.site,
+        origin=_ORIGINS[finding.kind],
+    )
+
+
+def _mend(dataset: Dataset, ids: list[str]) -> None:
+    current = {finding.id: finding for finding in last_findings(dataset, dismissed=True) or ()}
+    mended: dict[int, Label] = {}
+    for found in ids:
+        if found not in current:
+            raise InputError(
+                f'"{found}" is not in the last run on {dataset}, or has changed since. Run `yaop qa` again.'
+            )
+        if current[found].remedy is None:
+            raise InputError(f'"{found}" has no fix that yaop can make. Accept it, and mend it by hand.')
+        label = _mended(dataset, current[found])
+        if mended.setdefault(label.id, label) != label:
+            raise InputError(f'"{found}" and another of these findings would change the same label. Choose one.')
+    dataset.labels = dataset.labels.upsert(mended.values())
 
 
 def decide(
-    folder: str | os.PathLike[str], findings: str | Iterable[str], verdict: Verdict | None, *, reason: str | None = None
+    folder: str | os.PathLike[str],
+    findings: str | Iterable[str],
+    verdict: Verdict | None,
+    *,
+    reason: str | None = None,
+    fix: bool = False,
 ) -> list[str]:
-    """Accept or dismiss findings by id, or with None take the decisions back. No label changes. Returns the ids."""
+    """Accept or dismiss findings by id, or with None take the decisions back. Returns the ids.
+
+    Labels change only with `fix`, which applies the remedies of findings accepted from the latest run.
+    """
+    if verdict not in ("accepted", "dismissed", None) or (fix and verdict != "accepted"):
+        raise InputError('a finding is "accepted" or "dismissed", and only an accepted one can be fixed.')
     ids = list(dict.fromkeys(text.strip().lower() for text in ([findings] if isinstance(findings, str) else findings)))
     with edit_dataset(folder) as dataset:
         if verdict is not None:
-            dataset.decisions = dataset.decisions.upsert(decision(finding, verdict, reason) for finding in ids)
-        elif unknown := [finding for finding in ids if finding not in dataset.decisions.by_id]:
+            rows = [Decision(id=found, kind=kind_of(found), verdict=verdict, reason=reason) for found in ids]
+            if fix:
+                _mend(dataset, ids)
+            dataset.decisions = dataset.decisions.upsert(rows)
+        elif unknown := [found for found in ids if found not in dataset.decisions.by_id]:
             raise InputError(f'{dataset} has no decision on "{unknown[0]}". `yaop qa --dismissed` lists findings.')
         else:
             dataset.decisions = dataset.decisions.without(ids)

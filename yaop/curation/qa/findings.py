@@ -5,7 +5,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal, cast, get_args
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from yaop.errors import InputError
+from yaop.records.rows import Label
 
 Kind = Literal[
     "duplicate",
@@ -27,6 +31,7 @@ Kind = Literal[
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Verdict = Literal["accepted", "dismissed"]
+Remedy = Literal["add", "replace", "dismiss"]
 Corners = tuple[float, float, float, float]
 
 _ID = re.compile(r"(?P<kind>[a-z_]+)-(?P<subject>[0-9a-f.-]+)(?P<check>[0-9a-f]{2})")
@@ -56,10 +61,26 @@ class Finding:
     labels: tuple[int, ...] = ()
     """The ids of the labels in question."""
     suggestion: Suggestion | None = None
+    remedy: Remedy | None = None
+    """What mends it: adding the suggestion, putting it in place of the last label, or dismissing that label."""
     site: str | None = None
+    regions: tuple[Corners, ...] = ()
+    """For an overlap, the part of each image that the other shows."""
     verdict: Verdict | None = None
     """Accepted: it is a real fault, still to be mended. Dismissed: it is none."""
     reason: str | None = None
+
+
+def corners(box: Label | ArrayLike) -> Corners:
+    """A label's box or an array as plain numbers, to a hundredth of a pixel."""
+    values = (box.x1, box.y1, box.x2, box.y2) if isinstance(box, Label) else box
+    x1, y1, x2, y2 = np.asarray(values, np.float64).round(2).tolist()
+    return x1, y1, x2, y2
+
+
+def label_key(label: Label) -> tuple[object, ...]:
+    """What a finding about a label depends on. Once the box is edited, it is another finding."""
+    return label.id, label.category_id, corners(label)
 
 
 def _digest(text: str, digits: int) -> str:

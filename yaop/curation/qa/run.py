@@ -1,20 +1,141 @@
-"""Running every check on a dataset, and ranking what they find."""
+"""Running the checks on a dataset, and ranking what they find."""
 
-from dataclasses import dataclass
+import os
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from pathlib import Path
 
-from yaop.curation.qa.findings import Finding
-from yaop.dataset.store import DatasetRef, open_dataset
+from yaop import atomic
+from yaop.curation.qa import boxes, repeats, sites
+from yaop.curation.qa.agreement import compare_labels
+from yaop.curation.qa.bias import centre_bias, fixed_box_score
+from yaop.curation.qa.findings import KINDS, Finding, Kind
+from yaop.curation.qa.last_run import remember_run
+from yaop.curation.qa.pictures import poor_pictures
+from yaop.curation.qa.review import Review
+from yaop.curation.qa.scope import Scope
+from yaop.curation.qa.verdicts import with_verdicts
+from yaop.curation.qa.visits import FAR_M, distant_visits
+from yaop.dataset.overlaps.search import visual_overlaps
+from yaop.dataset.sources import load_truth
+from yaop.dataset.store import Dataset, DatasetRef, open_dataset
+from yaop.dataset.truth import choose_images
+from yaop.errors import InputError
+from yaop.formats.predictions.checks import require_sound
+from yaop.formats.predictions.reading import read_predictions
+from yaop.progress import log
+from yaop.records.boxes import Boxes, Predictions
+from yaop.records.truth import Truth
+
+_NEED_PREDICTIONS: set[Kind] = {"missing_label", "wrong_label", "loose_label"}
 
 
-@dataclass(frozen=True)
-class Review:
-    """The result of the quality pass."""
+def _kinds(asked: str | Collection[str] | None, *, predictions: bool, compare: bool) -> set[Kind]:
+    lacking: dict[Kind, str] = {} if predictions else dict.fromkeys(_NEED_PREDICTIONS, "--predictions")
+    if not compare:
+        lacking["disagreement"] = "--compare"
+    if asked is None:
+        return set(KINDS) - lacking.keys()
+    words = {word.strip().lower().replace("-", "_") for word in (asked.split(",") if isinstance(asked, str) else asked)}
+    if unknown := sorted(words - set(KINDS)):
+        raise InputError(f'"{unknown[0]}" is not a kind of finding. Choose from {", ".join(KINDS)}.')
+    kinds = {kind for kind in KINDS if kind in words}
+    for kind in sorted(kinds & lacking.keys()):
+        raise InputError(f"{kind} can be looked for only with {lacking[kind]}.")
+    return kinds
 
-    findings: list[Finding]
-    """Most urgent first."""
+
+def _predicted(dataset: Dataset, source: str | os.PathLike[str] | Predictions, **reading: str | None) -> Boxes:
+    # Every image, reviewed or not: `predict` leaves none out.
+    everything = Truth(str(dataset), dataset.categories, dataset.images, dataset.labels, dataset)
+    if not isinstance(source, Predictions):
+        return read_predictions(Path(source), everything, **reading).boxes
+    return require_sound(source.boxes, everything, "the predictions")
 
 
-def qa(dataset: DatasetRef) -> Review:
-    """Check a dataset."""
-    open_dataset(dataset)
-    return Review([])
+def _of_pixels(scope: Scope, kinds: set[Kind]) -> Iterator[Finding]:
+    """Repeats are sought in the whole dataset, since a chosen image may repeat one that was not chosen."""
+    dataset = scope.dataset
+    whole, repeated = Scope(dataset, dataset.images), kinds & {"duplicate", "overlap", "views_disagree"}
+    if not repeated and not kinds & {"blank", "blurred", "unreadable"}:
+        return
+    if absent := sum(dataset.pixels_path(image) is None for image in scope.images):
+        log.warning(f"{absent} image(s) have no pixels here, so only their labels and cameras were checked.")
+    poor = list(poor_pictures(whole if repeated else scope))
+    yield from poor
+    if repeated:
+        damaged = dataset.images.has("name", [each.images[0] for each in poor if each.kind == "unreadable"])
+        overlaps = visual_overlaps(dataset.images.where(~damaged), dataset)
+        yield from repeats.identical_images(whole)
+        yield from repeats.overlapping_images(whole, overlaps)
+        yield from repeats.leaking_views(whole)
+        yield from repeats.labelled_in_one_only(whole, overlaps)
+
+
+def _of_labels(scope: Scope, kinds: set[Kind], far_m: float) -> Iterator[Finding]:
+    yield from boxes.degenerate_boxes(scope)
+    yield from boxes.boxes_out_of_frame(scope)
+    yield from boxes.doubled_boxes(scope)
+    yield from distant_visits(scope, far_m)
+    views = sites.Views(scope)
+    if "views_disagree" in kinds:
+        yield from sites.disagreeing_views(views)
+    if "unlabelled_site" in kinds:
+        yield from sites.unlabelled_sites(views)
+
+
+def qa(
+    dataset: DatasetRef,
+    predictions: str | os.PathLike[str] | Predictions | None = None,
+    *,
+    compare: DatasetRef | None = None,
+    split: str | None = None,
+    views: str | None = None,
+    kinds: str | Collection[str] | None = None,
+    min_priority: float = 0.0,
+    dismissed: bool = False,
+    far_m: float = FAR_M,
+    report: str | os.PathLike[str] | None = None,
+    classes: str | None = None,
+    columns: str | None = None,
+) -> Review:
+    """Look for faults in a dataset, and rank them. The dataset is not changed.
+
+    `predictions` adds likely label errors, and `compare` the differences from another person's labels, given as a
+    dataset or anything that can be imported. `dismissed` lists those findings too. `report` is an HTML page to write.
+    """
+    if not (0 <= min_priority <= 1 and far_m > 0):
+        raise InputError(f"the least priority ({min_priority}) lies from 0 to 1, and the distance ({far_m}) above 0.")
+    wanted = _kinds(kinds, predictions=predictions is not None, compare=compare is not None)
+    opened = open_dataset(dataset)
+    scope = Scope(opened, choose_images(opened.images, opened, split=split, views=views))
+
+    # The user's files come first, so that a fault in one is told before the slow checks.
+    agreement, found = (None, []) if compare is None else compare_labels(scope, load_truth(compare))
+    if predictions is not None:
+        from yaop.curation.qa.suspects import suspect_labels
+
+        found += suspect_labels(scope, _predicted(opened, predictions, classes=classes, columns=columns))
+    fixed_box = fixed_box_score(opened, split, views) if "centre_bias" in wanted else None
+    found += [*centre_bias(fixed_box), *_of_labels(scope, wanted, far_m), *_of_pixels(scope, wanted)]
+
+    names = set(scope.images.column("name"))
+    found = [each for each in found if each.kind in wanted and (not each.images or names.intersection(each.images))]
+    found.sort(key=lambda each: (-each.priority, each.images, each.id))
+    ranked = [replace(each, priority=round(float(each.priority), 4)) for each in with_verdicts(found, opened.decisions)]
+    if opened.version is None:
+        remember_run(opened, ranked)
+
+    ranked = [each for each in ranked if each.priority >= min_priority]
+    standing = [each for each in ranked if each.verdict != "dismissed"]
+    tally = Counter(each.kind for each in standing)
+    counts = {kind: tally[kind] for kind in KINDS if kind in wanted}
+    review = Review(
+        ranked if dismissed else standing, counts, len(ranked) - len(standing), len(scope.images), fixed_box, agreement
+    )
+    if report is not None:
+        from yaop.curation.qa.page import review_page
+
+        atomic.write_text(Path(report), review_page(opened, review))
+    return review

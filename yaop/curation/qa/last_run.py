@@ -1,0 +1,70 @@
+"""The findings of the latest run, kept in the user's cache so that they can be shown and mended later."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from yaop import atomic
+from yaop.cache import cache_folder
+from yaop.curation.qa.findings import Finding, label_key
+from yaop.curation.qa.verdicts import with_verdicts
+from yaop.dataset.store import Dataset
+from yaop.geometry.boxes import iou
+from yaop.records.truth import boxes_of
+
+_Stored = list[tuple[Finding, str]]
+
+
+def _path(dataset: Dataset) -> Path:
+    return cache_folder("qa-1") / f"{hashlib.sha256(os.fsencode(dataset.root.resolve())).hexdigest()}.json"
+
+
+def _states(dataset: Dataset, findings: list[Finding]) -> list[str]:
+    """For each finding, a digest of the images and labels that it is about, as they are now."""
+    images = dataset.images.where(dataset.images.has("name", {name for each in findings for name in each.images}))
+    labels = dataset.labels.where(dataset.labels.has("id", {label for each in findings for label in each.labels}))
+    state: dict[object, object] = {image.name: (image.split, image.pixels) for image in images}
+    state |= {label.id: (label_key(label), label.state) for label in labels}
+    return [
+        hashlib.sha256(msgspec.json.encode([state.get(key) for key in (*each.images, *each.labels)])).hexdigest()
+        for each in findings
+    ]
+
+
+def _still_lacking(dataset: Dataset, findings: Iterable[Finding]) -> list[Finding]:
+    """Without those whose suggested box has been drawn since."""
+    labels = dataset.labels.where(dataset.labels.has("state", ["accepted"]))
+    drawn: dict[str, list[list[float]]] = {}
+    names = dict(zip(dataset.images.column("id").tolist(), dataset.images.column("name"), strict=True))
+    boxes = boxes_of(labels)
+    for image, box in zip(boxes.image_id.tolist(), boxes.xyxy.tolist(), strict=True):
+        drawn.setdefault(names[image], []).append(box)
+    return [
+        each
+        for each in findings
+        if not (each.remedy == "add" and each.suggestion and each.suggestion.image in drawn)
+        or iou(np.array(drawn[each.suggestion.image]), np.array(each.suggestion.xyxy)).max() < 0.5
+    ]
+
+
+def remember_run(dataset: Dataset, findings: list[Finding]) -> None:
+    """Keep a run's findings, dismissed ones included, in place of the last."""
+    atomic.write_bytes(
+        _path(dataset), msgspec.json.encode(list(zip(findings, _states(dataset, findings), strict=True)))
+    )
+
+
+def last_findings(dataset: Dataset, *, dismissed: bool = False) -> list[Finding] | None:
+    """The latest run's findings, less those whose images or labels have changed since. None if there was no run."""
+    try:
+        stored = msgspec.json.decode(_path(dataset).read_bytes(), type=_Stored)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+    now = _states(dataset, [finding for finding, _ in stored])
+    unchanged = (finding for (finding, then), state in zip(stored, now, strict=True) if then == state)
+    findings = with_verdicts(_still_lacking(dataset, unchanged), dataset.decisions)
+    return [finding for finding in findings if dismissed or finding.verdict != "dismissed"]

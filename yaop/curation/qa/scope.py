@@ -1,0 +1,88 @@
+"""The part of a dataset that is checked, in the forms that the checks share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from yaop.arrays import Floats, Ints
+from yaop.curation.qa.findings import Finding, Kind, Remedy, Suggestion, corners, finding_id, label_key, place_id
+from yaop.dataset.store import Dataset
+from yaop.records.boxes import Boxes
+from yaop.records.rows import Image, Label
+from yaop.records.table import Table
+from yaop.records.truth import boxes_of
+from yaop.scoring.pairs import Pairs, overlapping_pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Some images of a dataset, with their accepted labels."""
+
+    dataset: Dataset
+    images: Table[Image]
+
+    @cached_property
+    def labels(self) -> Table[Label]:
+        labels = self.dataset.labels
+        return labels.where(labels.has("image_id", self.images.column("id")) & labels.has("state", ["accepted"]))
+
+    @cached_property
+    def boxes(self) -> Boxes:
+        """`labels` as arrays."""
+        return boxes_of(self.labels)
+
+    @cached_property
+    def _names(self) -> dict[int, str]:
+        return dict(zip(self.images.column("id").tolist(), self.images.column("name"), strict=True))
+
+    def rows_of(self, boxes: Boxes) -> Ints:
+        """The row in `images` of each box."""
+        return np.searchsorted(self.images.column("id"), boxes.image_id)
+
+    def sizes_of(self, boxes: Boxes) -> Floats:
+        """The width and height of each box's image."""
+        return np.column_stack([self.images.column("width_px"), self.images.column("height_px")])[self.rows_of(boxes)]
+
+    def pairs(self, boxes: Boxes, others: Boxes, least_iou: float = 0.0) -> Pairs:
+        """The boxes and others that overlap in one image, with their IoU."""
+        plain, rows, other_rows = np.zeros(len(others), bool), self.rows_of(boxes), self.rows_of(others)
+        return overlapping_pairs(
+            boxes.xyxy, rows, others.xyxy, other_rows, plain, images=len(self.images), least=least_iou
+        )
+
+    def class_name(self, category_id: int) -> str:
+        return self.dataset.categories.by_id[category_id].name
+
+    def suggestion(self, boxes: Boxes, row: int) -> Suggestion:
+        """One of some boxes that are not labels."""
+        name = self._names[boxes.image_id[row]]
+        return Suggestion(name, corners(boxes.xyxy[row]), self.class_name(boxes.category_id[row]))
+
+    def on_labels(
+        self,
+        kind: Kind,
+        priority: float,
+        labels: list[Label],
+        message: str,
+        remedy: Remedy | None = None,
+        suggestion: Suggestion | None = None,
+    ) -> Finding:
+        """A finding about these labels, of which the last is the one to mend."""
+        return Finding(
+            finding_id(kind, *sorted(map(label_key, labels))),
+            kind,
+            priority,
+            tuple(dict.fromkeys(self._names[label.image_id] for label in labels)),
+            message,
+            labels=tuple(label.id for label in labels),
+            suggestion=suggestion,
+            remedy=remedy,
+            site=labels[-1].site_id,
+        )
+
+
+def on_place(kind: Kind, priority: float, suggestion: Suggestion, message: str) -> Finding:
+    """A finding about a box that the labels lack."""
+    found = place_id(kind, suggestion.image, suggestion.xyxy)
+    return Finding(found, kind, priority, (suggestion.image,), message, suggestion=suggestion, remedy="add")

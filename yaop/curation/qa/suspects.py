@@ -1,0 +1,90 @@
+"""Labels that a detector's predictions make likely to be missing, wrong or loose."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from yaop.curation.qa.evidence import Weights, odds_of
+from yaop.curation.qa.findings import Finding
+from yaop.curation.qa.scope import Scope, on_place
+from yaop.dataset.truth import latest_visits
+from yaop.errors import InputError
+from yaop.geometry.boxes import area, clip, covered, iou
+from yaop.progress import log
+from yaop.records.boxes import Boxes
+from yaop.records.truth import boxes_of
+
+_LEAST_ODDS = 0.1
+_ONE_OBJECT = 0.5
+
+
+def _priority(odds: float) -> float:
+    return float(odds / (odds + 2 * _LEAST_ODDS))
+
+
+def _predicted_on(scope: Scope, predicted: Boxes) -> Scope:
+    """The reviewed images that the detector must have seen. A file cannot say so of those where it found nothing."""
+    images = scope.images
+    sorts = np.array(
+        [f"{split} {kind}" for split, kind in zip(*map(images.column, ("split", "view.kind")), strict=True)]
+    )
+    images = images.where(np.isin(sorts, sorts[images.has("id", predicted.image_id)]) & images.column("reviewed"))
+    if not len(images):
+        raise InputError(f"no prediction is on a reviewed image of {scope.dataset} that is being checked.")
+    if skipped := int(scope.images.column("reviewed").sum()) - len(images):
+        log.info(
+            f"The predictions cover {len(images)} images. The {skipped} of other splits or views are not held to them."
+        )
+    if images.has("split", ["train"]).any():
+        log.info("A detector repeats the mistakes that it was trained on, so it finds fewer in train than there are.")
+    return Scope(scope.dataset, images)
+
+
+def suspect_labels(whole: Scope, predicted: Boxes) -> Iterator[Finding]:
+    """Ignored regions, proposals and the boxes of rejected sites account for predictions, and are never suspects."""
+    scope = _predicted_on(whole, predicted)
+    predicted = predicted[np.isin(predicted.image_id, scope.images.column("id"))]
+    predicted = replace(predicted, xyxy=clip(predicted.xyxy, *scope.sizes_of(predicted).T))
+    predicted = predicted[np.lexsort((*predicted.xyxy.T, -predicted.score))]
+
+    dataset = scope.dataset
+    rejected = [site for site, visit in latest_visits(dataset.visits).items() if visit.status == "rejected"]
+    table = dataset.labels.where(dataset.labels.has("image_id", scope.images.column("id")))
+    table = table.where(~table.has("state", ["dismissed"]))
+    labels = boxes_of(table)
+    judged = (
+        table.has("state", ["accepted"]) & ~labels.crowd & ~table.has("site_id", rejected) & (area(labels.xyxy) > 0)
+    )
+    bare_share = 1 - len(np.unique(labels.image_id)) / len(scope.images)
+    odds = odds_of(labels, predicted, scope.pairs(predicted, labels), bare_share, Weights())
+
+    doubt = odds.spurious + odds.misplaced
+    for row in np.flatnonzero(judged & (doubt >= _LEAST_ODDS)):
+        label, rival, priority = table.rows[row], odds.rival[row], _priority(doubt[row])
+        if odds.spurious[row] >= odds.misplaced[row]:
+            message = "The detector sees next to nothing in this box."
+            yield scope.on_labels("wrong_label", priority, [label], message, "dismiss")
+            continue
+        suggestion, sure = scope.suggestion(predicted, rival), f"confidence {predicted.score[rival]:.2f}"
+        if predicted.category_id[rival] != label.category_id:
+            message = (
+                f"The detector takes this {scope.class_name(label.category_id)} for a {suggestion.category} ({sure})."
+            )
+            yield scope.on_labels("wrong_label", priority, [label], message, "replace", suggestion)
+        else:
+            overlap = iou(labels.xyxy[row], predicted.xyxy[rival])
+            message = f"The detector draws this box otherwise (IoU {overlap:.2f}, {sure})."
+            yield scope.on_labels("loose_label", priority, [label], message, "replace", suggestion)
+
+    listed: dict[int, list[int]] = defaultdict(list)
+    for row in np.argsort(-odds.missing, kind="stable")[: np.count_nonzero(odds.missing >= _LEAST_ODDS)]:
+        earlier, box = predicted.xyxy[listed[predicted.image_id[row]]], predicted.xyxy[row]
+        if area(box) > 0 and (np.maximum(covered(box, earlier), covered(earlier, box)) < _ONE_OBJECT).all():
+            listed[predicted.image_id[row]].append(row)
+            suggestion = scope.suggestion(predicted, row)
+            message = (
+                f"The detector finds a {suggestion.category} (confidence {predicted.score[row]:.2f}) that has no label."
+            )
+            yield on_place("missing_label", _priority(odds.missing[row]), suggestion, message)
