@@ -4,24 +4,25 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
+from operator import call
 from pathlib import Path
 
 from yaop import atomic
 from yaop.dataset.store import DatasetRef, open_dataset
 from yaop.dataset.truth import Unverified, choose_images, truth_of
 from yaop.errors import InputError
+from yaop.formats.labels.batches import for_each_file
 from yaop.formats.labels.coco_writer import write_coco
 from yaop.formats.labels.cvat import write_cvat
-from yaop.formats.labels.greying import greyed
+from yaop.formats.labels.greying import greyed, greyed_suffix
 from yaop.formats.labels.labelme import write_labelme
 from yaop.formats.labels.labelset import Account
 from yaop.formats.labels.outgoing import Outgoing, Page, image_path, pages_of
 from yaop.formats.labels.voc import voc_image_path, write_voc
 from yaop.formats.labels.yolo import write_yolo
-from yaop.progress import track
 from yaop.records.truth import Truth
 
 
@@ -59,37 +60,35 @@ class Exported:
     notes: list[str]
 
 
-def _write_image(out: Outgoing, form: _Format, page: Page, source: Path) -> None:
-    if form.ignored_as == _GREYED and any(box.crowd for box in page.boxes):
-        # Only JPEG and PNG are written, and a file's name must not lie about its format.
-        page.suffix = page.suffix if page.suffix.lower() in (".jpg", ".jpeg", ".png") else ".png"
-        out.write(form.image_path(page), greyed(source, page))
-        page.boxes = [box for box in page.boxes if not box.crowd]
+def _write_image(out: Outgoing, relative: str, source: Path, to_grey: Page | None) -> None:
+    if to_grey:
+        out.write(relative, greyed(source, to_grey))
     else:
         # A copy, since an edit through a hard link would change the stored image.
-        shutil.copyfile(source, out.path(form.image_path(page)))
+        shutil.copyfile(source, out.path(relative))
 
 
 def _write(truth: Truth, form: _Format, folder: Path, account: Account) -> int:
     """Write images and labels, and count the regions that were greyed out."""
     out = Outgoing(folder, truth, pages_of(truth), account)
-    present, sources, painted = [], [], 0
+    jobs: list[Callable[[], None]] = [partial(form.write, out)]
+    painted = 0
     for page in out.pages:
         image = truth.images.by_id[page.id]
-        account.note("Images renamed, to be unique and valid on every system", image.name, page.name != image.name)
-        if (source := truth.files.pixels_path(image)) is not None:
-            present.append(page)
-            sources.append(source)
-            painted += sum(box.crowd for box in page.boxes) if form.ignored_as == _GREYED else 0
-            continue
-        account.note("Images whose pixels are absent, of which only the labels were written", image.name)
-        if form.ignored_as == _GREYED:
-            account.note("Ignored regions lost, with no pixels to grey", image.name, sum(b.crowd for b in page.boxes))
-            page.boxes = [box for box in page.boxes if not box.crowd]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for _ in track(pool.map(partial(_write_image, out, form), present, sources), "Writing images", len(present)):
-            pass
-    form.write(out)
+        source, to_grey = truth.files.pixels_path(image), None
+        if form.ignored_as == _GREYED and (regions := sum(box.crowd for box in page.boxes)):
+            if source:
+                page.suffix, painted = greyed_suffix(page), painted + regions
+            else:
+                account.note("Ignored regions lost, with no pixels to grey", image.name, regions)
+            to_grey, page.boxes = copy(page), [box for box in page.boxes if not box.crowd]
+        if page.name != image.name:
+            account.note("Images renamed, to be unique and valid on every system", f"{image.name} as {page.name}")
+        if source:
+            jobs.append(partial(_write_image, out, form.image_path(page), source, to_grey))
+        else:
+            account.note("Images whose pixels are absent, of which only the labels were written", image.name)
+    for_each_file(call, jobs, "Writing")
     return painted
 
 

@@ -1,16 +1,14 @@
 """Importing other tools' labels and images into a dataset."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from yaop.dataset.blobs import put_blob
 from yaop.dataset.editing import edit_dataset, writable_root
+from yaop.dataset.intake import intake
 from yaop.dataset.manifest import is_dataset
 from yaop.dataset.merging import Incoming, merge
 from yaop.dataset.sources import local_path
@@ -24,7 +22,6 @@ from yaop.formats.labels.outgoing import DECIMALS
 from yaop.formats.labels.recognition import read_labels, recognise
 from yaop.formats.split_names import split_named
 from yaop.geometry.boxes import area
-from yaop.progress import track
 from yaop.records.boxes import Boxes
 from yaop.records.rows import Split
 
@@ -43,11 +40,6 @@ class Imported:
     new_labels: int
     notes: list[str]
     """Each kind of flaw that was met, with its count and what was done."""
-
-
-def _store(root: Path, entry: Entry) -> str | None:
-    data = entry.read()
-    return None if data is None or entry.picture is None else put_blob(root, data, entry.picture.suffix)
 
 
 def _note_flaws(found: LabelSet, names: list[str], account: Account) -> None:
@@ -73,9 +65,9 @@ def _note_flaws(found: LabelSet, names: list[str], account: Account) -> None:
             account.note(finding, names[image[mask.argmax()]], int(mask.sum()))
 
 
-def _note_copies(names: list[str], blobs: list[str | None], account: Account) -> None:
+def _note_copies(entries: list[Entry], names: list[str], account: Account) -> None:
     first: dict[str, str] = {}
-    for name, blob in zip(names, blobs, strict=True):
+    for name, blob in zip(names, (entry.blob for entry in entries), strict=True):
         if blob and first.setdefault(blob, name) != name:
             account.note("Images that are exact copies of another, kept (see `yaop qa`)", f"{name} of {first[blob]}")
 
@@ -85,6 +77,27 @@ def _rounded(boxes: Boxes) -> Boxes:
     xyxy = boxes.xyxy.round(DECIMALS)
     own_area = ~np.isclose(boxes.area, area(boxes.xyxy), rtol=1e-7, atol=1e-6)
     return replace(boxes, xyxy=xyxy, area=np.where(own_area, boxes.area, np.nan))
+
+
+def _incoming(
+    found: LabelSet, splits: list[Split | None], licence: str | None, credit: str | None, account: Account
+) -> Incoming:
+    names = assembly.entry_names(found.entries, account)
+    _note_flaws(found, names, account)
+    _note_copies(found.entries, names, account)
+    ids = assembly.entry_ids(found.entries, names, account)
+    images = assembly.image_table(
+        found.entries,
+        ids,
+        names,
+        splits,
+        pixels=[entry.blob for entry in found.entries],
+        licence=[licence or entry.licence for entry in found.entries],
+        credit=[credit or entry.credit for entry in found.entries],
+    )
+    return Incoming(
+        assembly.category_table(found), images, _rounded(assembly.identified_boxes(found, ids)), found.difficult
+    )
 
 
 def _checked_split(split: str | None) -> Split | None:
@@ -109,44 +122,29 @@ def import_dataset(
 ) -> Imported:
     """Add a file, folder or zip of labels and images to a new or existing dataset. The format is recognised.
 
-    Everything is read and checked before anything is written, and importing the same source again changes nothing.
+    A source with an error changes nothing, and importing the same source again adds nothing.
     """
     root, one_split, account = writable_root(output, create=True), _checked_split(split), Account()
     if is_dataset(path := local_path(source)):
         raise InputError(f"{source} is a yaop dataset already. To add it to another, export it and import that.")
-    with open_source(path, None if images is None else Path(images), account) as tree:
+    with open_source(path, None if images is None else Path(images), account) as tree, intake(root) as blobs:
         kind, paths = recognise(tree, format)
         found = read_labels(tree, kind, paths, account, classes)
-        attach_images(found, tree, coordinates, account)
+        attach_images(found, tree, coordinates, account, blobs.put)
         if not found.entries:
             raise InputError(f"{source} has no images to import.")
         if difficult == "ignore":
             found.boxes.crowd[found.difficult], found.difficult[:] = True, False
-        names = assembly.entry_names(found.entries, account)
-        _note_flaws(found, names, account)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            blobs = list(track(pool.map(partial(_store, root), found.entries), "Storing images", len(names)))
-    _note_copies(names, blobs, account)
-    ids = assembly.entry_ids(found.entries, names, account)
-    splits = [one_split or assembly.entry_split(entry, tree.split) for entry in found.entries]
-    origin = {
-        "pixels": blobs,
-        "licence": [licence or entry.licence for entry in found.entries],
-        "credit": [credit or entry.credit for entry in found.entries],
-    }
-    incoming = Incoming(
-        assembly.category_table(found),
-        assembly.image_table(found.entries, ids, names, splits, **origin),
-        _rounded(assembly.identified_boxes(found, ids)),
-        found.difficult,
-    )
-    with edit_dataset(root, create=True) as dataset:
-        images_before, labels_before = len(dataset.images), len(dataset.labels)
-        merge(dataset, incoming, account, overrule=replace_boxes)
+        splits = [one_split or assembly.entry_split(entry, tree.split) for entry in found.entries]
+        incoming = _incoming(found, splits, licence, credit, account)
+        with edit_dataset(root, create=True) as dataset:
+            images_before, labels_before = len(dataset.images), len(dataset.labels)
+            merge(dataset, incoming, account, overrule=replace_boxes)
+            blobs.admit({*dataset.images.column("pixels"), *dataset.images.column("recaptured")})
     return Imported(
         dataset=root,
         format=kind,
-        images=len(ids),
+        images=len(found.entries),
         labels=len(found.boxes),
         classes=[category.name for category in incoming.categories],
         splits={name: splits.count(name) for name in ("train", "val", "test") if name in splits},

@@ -12,6 +12,11 @@ GREY = 114
 """What YOLO pads its images with, so a network has seen it mean nothing."""
 
 
+def greyed_suffix(page: Page) -> str:
+    """A JPEG stays one, and every other image becomes a PNG."""
+    return page.suffix if page.suffix.lower() in (".jpg", ".jpeg", ".png") else ".png"
+
+
 def greyed(path: Path, page: Page) -> bytes:
     """The upright image with its ignored regions grey, except where a true box lies over them."""
     pixels = read_pixels(path)
@@ -20,4 +25,4 @@ def greyed(path: Path, page: Page) -> bytes:
         x1, y1, x2, y2 = (max(value, 0) for value in box.corners)
         hidden[floor(y1) : ceil(y2), floor(x1) : ceil(x2)] = box.crowd
     pixels[hidden] = GREY
-    return encode(pixels, ".jpg" if page.suffix.lower() in (".jpg", ".jpeg") else ".png")
+    return encode(pixels, greyed_suffix(page).lower())

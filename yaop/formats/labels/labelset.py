@@ -4,8 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from io import FileIO
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 from msgspec import Struct
@@ -43,10 +43,14 @@ class Entry(Struct, gc=False):
     embedded: Callable[[], bytes] | None = None
     file: str | None = None
     picture: Picture | None = None
+    blob: str | None = None
 
     def read(self) -> bytes | None:
         """The image's bytes, if there are any."""
-        return Path(self.file).read_bytes() if self.file else self.embedded() if self.embedded else None
+        if self.file is None:
+            return self.embedded() if self.embedded else None
+        with FileIO(self.file) as file:
+            return file.readall()
 
 
 def listed_entry(place: str, folder: str, file_name: str, width_px: int, height_px: int) -> Entry:

@@ -14,6 +14,7 @@ NO_SPLIT = "default"
 MASK_FOLDERS = frozenset({"mask", "masks", "label", "labels", "gt", "gts", "ann", "anns", "annotation", "annotations"})
 _IMAGE_FOLDERS = frozenset({"images", "image", "img", "imgs", "jpegimages", "data", "obj"})
 _KNOWN_SUFFIXES = IMAGE_SUFFIXES | {".txt", ".xml", ".json"}
+_SUFFIXES = re.compile(rf"(?:\.(?:{'|'.join(suffix[1:] for suffix in _KNOWN_SUFFIXES)})){{1,2}}$")
 _SPLIT_FOLDER = re.compile(r"(?:obj_)?([a-z]+?)(?:[ _-]?(?:\d{4}|data|set|images|labels|masks))?")
 
 
@@ -50,7 +51,12 @@ def split_of_folder(folder: str) -> Split | None:
 
 def split_of_path(path: str) -> Split | None:
     """The split that the first such folder in a path stands for."""
-    first = next((part for part in path.split("/")[:-1] if part == NO_SPLIT or split_of_folder(part)), NO_SPLIT)
+    return _split_of_folders(path.rpartition("/")[0])
+
+
+@lru_cache(4096)
+def _split_of_folders(folders: str) -> Split | None:
+    first = next((part for part in folders.split("/") if part == NO_SPLIT or split_of_folder(part)), NO_SPLIT)
     return split_of_folder(first)
 
 
@@ -69,13 +75,19 @@ def _folder_key(folder: str) -> tuple[str, ...]:
 def pairing_key(path: str) -> tuple[str, ...]:
     """What an image's path shares with that of its labels: `labels/val/a/1.txt` and `valid/images/a/1.JPG` agree."""
     folder, _, name = path.rpartition("/")
-    return (*_folder_key(folder), split_suffix(split_suffix(name)[0])[0].casefold())
+    return (*_folder_key(folder), _SUFFIXES.sub("", name.casefold()))
 
 
 def image_name(path: str, *, keep_split: bool = False) -> str:
     """A path without its first container and its split's folder, so that neither layout nor re-splitting renames."""
-    *folders, name = path.split("/")
+    folder, _, name = path.rpartition("/")
+    return _own_folders(folder, keep_split) + name
+
+
+@lru_cache(4096)
+def _own_folders(folder: str, keep_split: bool) -> str:
+    parts = list(filter(None, folder.split("/")))
     for is_layout in (is_container, lambda part: part == NO_SPLIT or (not keep_split and split_of_folder(part))):
-        if (found := next(filter(is_layout, folders), None)) is not None:
-            folders.remove(found)
-    return "/".join([*folders, name])
+        if (found := next(filter(is_layout, parts), None)) is not None:
+            parts.remove(found)
+    return "".join(f"{part}/" for part in parts)

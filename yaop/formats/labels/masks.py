@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import ImageOps
 
 from yaop.errors import InputError
+from yaop.formats.labels.batches import for_each_file
 from yaop.formats.labels.class_lists import declared_classes
 from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet
 from yaop.formats.labels.layout import MASK_FOLDERS, pairing_key, split_suffix
@@ -117,8 +117,7 @@ def read_masks(tree: Tree, paths: list[str], account: Account, classes: list[str
     for path, file in list(tree.images.items()):
         if file in mask_files or _ELEVATION_FOLDER.search(path):
             del tree.images[path]
-    with ThreadPoolExecutor() as pool:
-        masks = list(pool.map(_patches, (tree.files[path] for path in chosen)))
+    masks = for_each_file(_patches, [tree.files[path] for path in chosen], "Reading masks")
     names = _names(masks, classes or declared_classes(tree), tree.source)
     collector = Collector(account, [name for name in dict.fromkeys(names.values()) if name != "-"])
     for path, mask in zip(chosen, masks, strict=True):

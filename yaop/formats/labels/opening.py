@@ -1,21 +1,19 @@
 """Opening a source of labels, whether a file, a folder or a zip, and reading all that it says."""
 
-import os
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from yaop.errors import InputError
+from yaop.formats.labels.batches import for_each_file
 from yaop.formats.labels.frames import Coordinates, settle_frames
+from yaop.formats.labels.headers import quick_probe
 from yaop.formats.labels.labelset import Account, Entry, LabelSet
 from yaop.formats.labels.layout import is_container, split_of_file, split_of_folder
 from yaop.formats.labels.pairing import pair_images
 from yaop.formats.labels.tree import Tree
-from yaop.formats.pictures import probe
-from yaop.progress import track
 
 
 def _is_zip(path: Path) -> bool:
@@ -64,17 +62,22 @@ def open_source(source: Path, images: Path | None, account: Account) -> Iterator
             raise InputError(account.as_users_know_it(str(error))) from None
 
 
-def _look_at(entry: Entry) -> None:
-    if (data := entry.read()) is not None:
-        entry.picture = probe(data, entry.file or f"the image in {entry.place}")
+def attach_images(
+    found: LabelSet,
+    tree: Tree,
+    coordinates: Coordinates | None,
+    account: Account,
+    store: Callable[[bytes, str], str] | None = None,
+) -> None:
+    """Find and check every image, and bring the boxes into its upright pixels. `store` gets each one's bytes."""
 
+    def look_at(entry: Entry) -> None:
+        if (data := entry.read()) is not None:
+            entry.picture = quick_probe(data, entry.file or f"the image in {entry.place}")
+            entry.blob = store(data, entry.picture.suffix) if store else None
 
-def attach_images(found: LabelSet, tree: Tree, coordinates: Coordinates | None, account: Account) -> None:
-    """Find and check every image, and bring the boxes into its upright pixels."""
     pair_images(found, tree, account)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for _ in track(pool.map(_look_at, found.entries), "Reading images", len(found.entries)):
-            pass
+    for_each_file(look_at, found.entries, "Reading images")
     settle_frames(found, coordinates, account)
     if found.relative:
         found.keep_entries(np.array([entry.picture is not None for entry in found.entries], bool))

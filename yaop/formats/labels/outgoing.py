@@ -96,19 +96,19 @@ class Outgoing:
     truth: Truth
     pages: list[Page]
     account: Account
-    _made: set[Path] = field(default_factory=set)
+    _made: set[str] = field(default_factory=set)
 
-    def path(self, relative: str) -> Path:
+    def path(self, relative: str) -> str:
         """A file of the export, whose folder exists."""
-        path = self.folder / relative
-        if path.parent not in self._made:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._made.add(path.parent)
-        return path
+        if (parent := relative.rpartition("/")[0]) not in self._made:
+            (self.folder / parent).mkdir(parents=True, exist_ok=True)
+            self._made.add(parent)
+        return f"{self.folder}/{relative}"
 
     def write(self, relative: str, data: bytes) -> None:
         """Write one file."""
-        self.path(relative).write_bytes(data)
+        with open(self.path(relative), "wb") as file:  # noqa: PTH123 (a Path costs as much as the write)
+            file.write(data)
 
     def subsets(self) -> dict[str, list[Page]]:
         """The pages of each split."""

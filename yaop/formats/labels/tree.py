@@ -37,7 +37,8 @@ def list_files(root: Path, within: Path | None = None) -> dict[str, str]:
 
 def with_suffix(files: Collection[str], suffixes: Collection[str]) -> list[str]:
     """The paths that end in one of these suffixes, in any letter case."""
-    return [path for path in files if path[path.rfind(".") :].lower() in suffixes]
+    endings = tuple(suffixes)
+    return [path for path in files if path.lower().endswith(endings)]
 
 
 class Tree:

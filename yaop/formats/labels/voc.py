@@ -138,3 +138,7 @@ def write_voc(out: Outgoing) -> None:
     for subset, pages in out.subsets().items():
         out.write(f"ImageSets/Main/{subset}.txt", "".join(f"{page.stem}\n" for page in pages).encode())
     write_class_list(out)
+    # CVAT and Datumaro refuse a class that is neither in this file nor one of Pascal's twenty.
+    names = ("background", *out.truth.categories.column("name"))
+    rows = (f"{name}:{index % 256},{index // 256},0::\n" for index, name in enumerate(dict.fromkeys(names)))
+    out.write("labelmap.txt", "".join(rows).encode())

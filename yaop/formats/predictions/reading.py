@@ -12,7 +12,8 @@ from yaop.records.boxes import Predictions
 from yaop.records.truth import Truth
 
 
-def _read(path: Path, columns: str | None, by_name: bool) -> Listed:
+def read_listed(path: Path, columns: str | None = None, by_name: bool = True) -> Listed:
+    """What a file says, unchecked. Without `by_name`, our own files keep their ids even where they have names."""
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder.")
     suffix = path.suffix.lower()
@@ -33,6 +34,20 @@ def _read(path: Path, columns: str | None, by_name: bool) -> Listed:
     return read_parquet(path, by_name=by_name) if suffix == ".parquet" else read_spreadsheet(path)
 
 
+def checked(listed: Listed, truth: Truth | None, classes: Classes | None = None) -> Predictions:
+    """Sound boxes in pixels, on the truth's scored images and with its ids."""
+    boxes = listed.boxes
+    require_boxes(boxes, listed.place)
+    if not listed.relative:
+        require_pixels(boxes, listed.place)
+    if truth is not None:
+        boxes = matched(listed, truth, None if classes is None else class_names(classes))
+        boxes = require_known(boxes, truth, listed.place)
+    elif len(boxes) and (listed.image_names or listed.class_names or listed.relative or listed.numbering != "ids"):
+        raise InputError(f"{listed.place(0)} has no ids for its image and class. Name the dataset with --truth.")
+    return Predictions(boxes, listed.min_score, listed.model)
+
+
 def read_predictions(
     path: str | os.PathLike[str],
     truth: Truth | None = None,
@@ -44,14 +59,4 @@ def read_predictions(
 
     `classes` names the file's class numbers in order. `columns` describes text files, as in `class,score,x,y,w,h`.
     """
-    listed = _read(Path(path), columns, by_name=truth is not None)
-    boxes = listed.boxes
-    require_boxes(boxes, listed.place)
-    if not listed.relative:
-        require_pixels(boxes, listed.place)
-    if truth is not None:
-        boxes = matched(listed, truth, None if classes is None else class_names(classes))
-        boxes = require_known(boxes, truth, listed.place)
-    elif listed.image_names or listed.class_names or listed.relative or (listed.numbering != "ids" and len(boxes)):
-        raise InputError(f"{path} does not give ids for its images and classes. Name their dataset with --truth.")
-    return Predictions(boxes, listed.min_score, listed.model)
+    return checked(read_listed(Path(path), columns, by_name=truth is not None), truth, classes)

@@ -1,0 +1,59 @@
+"""Many blobs at once, which enter a dataset only if the whole import succeeds."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from yaop import atomic
+from yaop.dataset.blobs import blob_name, blob_path
+
+
+class Intake:
+    """Blobs that wait in a hidden folder of the dataset, laid out as they will be stored."""
+
+    def __init__(self, root: Path, staging: Path) -> None:
+        self._root, self._staging = root, staging
+        self._first = not (root / "blobs").exists()
+        self._shelves: dict[str, str] = {}
+        self._names: set[str] = set()
+
+    def put(self, data: bytes, suffix: str) -> str:
+        """Hold content, and return the name that it will have. It is safe from many threads."""
+        name = blob_name(data, suffix)
+        if self._first or not blob_path(self._root, name).exists():
+            if name[:2] not in self._shelves:
+                (shelf := blob_path(self._staging, name).parent).mkdir(parents=True, exist_ok=True)
+                self._shelves[name[:2]] = f"{shelf}{os.sep}"
+            with open(self._shelves[name[:2]] + name, "wb") as file:  # noqa: PTH123 (a Path costs as much as the write)
+                file.write(data)
+            self._names.add(name)
+        return name
+
+    def admit(self, used: Collection[str | None]) -> None:
+        """Move the blobs that are used into the store."""
+        if self._first and self._names and self._names.issubset(used):
+            # One rename does for a new dataset, unless another writer has just made its store.
+            with suppress(OSError):
+                (self._staging / "blobs").rename(self._root / "blobs")
+                return
+        for name in self._names.intersection(used):
+            (path := blob_path(self._root, name)).parent.mkdir(parents=True, exist_ok=True)
+            blob_path(self._staging, name).replace(path)
+
+
+@contextmanager
+def intake(root: Path) -> Iterator[Intake]:
+    """Whatever the block does not admit is removed, and so is a dataset's folder that was made in vain."""
+    made = not root.exists()
+    root.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix=atomic.PARTIAL_PREFIX, dir=root))
+    try:
+        yield Intake(root, staging)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+        if made:
+            with suppress(OSError):
+                root.rmdir()
