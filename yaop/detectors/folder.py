@@ -1,5 +1,6 @@
 """A model folder: `model.json`, which says all there is to know of a model, beside its weights or its members."""
 
+import csv
 from pathlib import Path
 
 import msgspec
@@ -8,7 +9,7 @@ from msgspec import Struct
 from yaop import atomic
 from yaop.detectors.recipe import Recipe
 from yaop.errors import InputError
-from yaop.formats.text import read_json
+from yaop.formats.text import read_json, read_text
 from yaop.records.rows import ViewKind
 
 FORMAT = 1
@@ -86,6 +87,14 @@ def read_info(folder: Path) -> ModelInfo:
     if info.format != FORMAT:
         raise InputError(f"{folder} has model format {info.format}, and this yaop reads {FORMAT}. Upgrade yaop.")
     return info
+
+
+def read_history(folder: Path, column: str) -> tuple[tuple[float, float], ...]:
+    """One column of a training's history, with the epoch of each value. Only networks have a history."""
+    if not (folder / HISTORY_NAME).is_file():
+        return ()
+    rows = csv.DictReader(read_text(folder / HISTORY_NAME).splitlines())
+    return tuple((float(row["epoch"]), float(row[column])) for row in rows if row.get(column))
 
 
 def write_record(path: Path, record: Job | ModelInfo) -> None:

@@ -7,17 +7,14 @@ from functools import cached_property
 from yaop.arrays import Ints, Pixels
 from yaop.detectors.protocol import Detector
 from yaop.detectors.recipe import FusionSettings
-from yaop.detectors.running import NO_CATEGORY, category_ids, detect_truth
-from yaop.detectors.validation import validation_figures
+from yaop.detectors.running import NO_CATEGORY, category_ids
 from yaop.errors import InputError
-from yaop.evaluation.fusing import fuse_predictions
+from yaop.evaluation.fusing import DEFAULT_IOU, fuse_predictions
 from yaop.evaluation.tuning import tune_fusion
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.rows import Category
 from yaop.records.table import Table
 from yaop.records.truth import Truth
-
-DEFAULT_IOU = 0.5
 
 
 def fuse_members(settings: FusionSettings, members: Sequence[Predictions], iou: float) -> Predictions:
@@ -25,15 +22,12 @@ def fuse_members(settings: FusionSettings, members: Sequence[Predictions], iou: 
     return fuse_predictions(members, method=settings.method, iou=iou, min_score=settings.cut)
 
 
-def choose_thresholds(
-    settings: FusionSettings, members: Sequence[Detector], val: Truth | None
-) -> tuple[float, dict[str, float]]:
-    """The fusion IoU, and the validation figures at it, which hold the confidence threshold."""
-    if val is None:
-        return settings.iou or DEFAULT_IOU, {}
-    found = [detect_truth(member, val) for member in members]
-    iou = settings.iou or tune_fusion(val, found, method=settings.method).iou
-    return iou, validation_figures(val, fuse_members(settings, found, iou).boxes, None if settings.cut is None else 0.0)
+def fusion_iou(settings: FusionSettings, val: Truth | None, found: Sequence[Predictions]) -> float:
+    """The IoU that the recipe fixes, else the one with the best F1 for the members' boxes on validation."""
+    if settings.iou or val is None:
+        return settings.iou or DEFAULT_IOU
+    kept = [Predictions(each.boxes[each.boxes.score >= (settings.cut or 0)]) for each in found]
+    return tune_fusion(val, kept, method=settings.method).iou
 
 
 @dataclass(frozen=True, eq=False)

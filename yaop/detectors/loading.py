@@ -10,11 +10,12 @@ from yaop.dataset.hub.references import is_hub_ref, parse_ref
 from yaop.detectors.fixed_box import FixedBox
 from yaop.detectors.folder import MEMBERS_NAME, is_model, read_info
 from yaop.detectors.foreign.function import DetectFunction, FunctionDetector, load_function
-from yaop.detectors.fused import DEFAULT_IOU, FusedDetector
+from yaop.detectors.fused import FusedDetector
 from yaop.detectors.protocol import Detector
 from yaop.detectors.recipe import FixedBoxSettings, FusionSettings
 from yaop.detectors.recipe_files import is_recipe
 from yaop.errors import InputError, require_extra
+from yaop.evaluation.fusing import DEFAULT_IOU
 
 ModelRef = str | os.PathLike[str] | Detector | DetectFunction
 """A model folder, a name on the Hub, Ultralytics weights, `file.py:function`, or the detector or function itself."""
@@ -22,6 +23,10 @@ ModelRef = str | os.PathLike[str] | Detector | DetectFunction
 _FUNCTION = re.compile(r"(.+\.py):(\w+)", re.IGNORECASE)
 _OWN_MEMBER = re.compile(rf"{MEMBERS_NAME}/\d+(-[^/\\]+)?")
 _BARE_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\S+)?", re.ASCII)
+_WHAT_MODEL_IS = (
+    "A model is a folder that `yaop train` wrote, hf://OWNER/NAME, Ultralytics weights (.pt), a transformers model, "
+    "file.py:function or a predictions file."
+)
 _HUB_FILES = ["*.json", "*.safetensors"]
 
 
@@ -36,7 +41,11 @@ def outside_members(folder: Path) -> list[str]:
 def _on_hub(name: str) -> bool:
     """A bare `owner/name` is taken for a mistyped path if it has a file's suffix, or a folder `owner` is here."""
     path = Path(name)
-    bare = _BARE_HUB_NAME.fullmatch(name) and not path.parent.exists() and path.suffix not in (".pt", ".py", ".json")
+    bare = (
+        _BARE_HUB_NAME.fullmatch(name)
+        and not path.parent.exists()
+        and path.suffix not in (".pt", ".py", ".json", ".parquet", ".csv")
+    )
     return is_hub_ref(name) or bool(bare)
 
 
@@ -53,6 +62,15 @@ def model_folder(name: str | os.PathLike[str]) -> Path | None:
     if is_model(folder) and (outside := outside_members(folder)):
         raise InputError(f"{ref} names {outside[0]} as a member. A model from the Hub may use only its own files.")
     return folder
+
+
+def require_model(name: str) -> None:
+    """Stop unless the name is one on the Hub or stands for something on the disk."""
+    function = _FUNCTION.fullmatch(name)
+    if is_recipe(name) and not Path(name).is_dir():
+        raise InputError(f"{name} is a recipe, not a model. Train it first: yaop train {name} DATASET -o MODEL")
+    if not _on_hub(name) and not Path(function[1] if function else name).exists():
+        raise InputError(f"{name} does not exist. {_WHAT_MODEL_IS}")
 
 
 def absolute_name(name: str) -> str:
@@ -104,6 +122,7 @@ def load_detector(model: ModelRef, *, device: str = "auto") -> Detector:
     if callable(model):
         return FunctionDetector(getattr(model, "__name__", "function"), model)
     name = os.fspath(model)
+    require_model(name)
     if function := _FUNCTION.fullmatch(name):
         return load_function(Path(function[1]), function[2])
     path = model_folder(name) or Path(name)
@@ -111,9 +130,4 @@ def load_detector(model: ModelRef, *, device: str = "auto") -> Detector:
         return _own(path, device)
     if (path / "config.json").is_file() or (path.is_file() and path.suffix.lower() in (".pt", ".onnx", ".torchscript")):
         return _library_model(path, name, device)
-    if is_recipe(name):
-        raise InputError(f"{name} is a recipe, not a model. Train it first: yaop train {name} DATASET -o MODEL")
-    raise InputError(
-        f"{name} {'is not a model' if path.exists() else 'does not exist'}. MODEL is a folder that `yaop train` wrote, "
-        "hf://OWNER/NAME, Ultralytics weights (.pt), a transformers model, file.py:function or a predictions file."
-    )
+    raise InputError(f"{name} is not a model. {_WHAT_MODEL_IS}")

@@ -1,7 +1,6 @@
 """`predict`: any detector over a dataset or a folder of images."""
 
 import os
-import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,26 +11,17 @@ from yaop.dataset.manifest import is_dataset
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset, split_ref
 from yaop.dataset.truth import choose_images
 from yaop.detectors.loading import ModelRef, load_detector
-from yaop.detectors.running import detect_images
+from yaop.detectors.running import Predicted, detect_images
 from yaop.errors import InputError
 from yaop.formats.pictures import IMAGE_SUFFIXES, probe
+from yaop.formats.predictions.reading import read_predictions
+from yaop.formats.predictions.writing import predictions_path, write_predictions
 from yaop.kernels import in_threads
-from yaop.records.boxes import Predictions
 from yaop.records.rows import Category, Image, Label, stable_id
 from yaop.records.table import Table
 from yaop.records.truth import Truth
 
-_SUFFIXES = (".json", ".parquet")
-_READABLE = (*_SUFFIXES, ".csv")
-
-
-@dataclass(frozen=True, eq=False)
-class Predicted(Predictions):
-    """Predictions, with what they were made on."""
-
-    images: int = 0
-    images_per_second: float | None = None
-    """From files to boxes, once the model is loaded; None for boxes that were read from a file."""
+_STORED_SUFFIXES = (".json", ".parquet", ".csv")
 
 
 @dataclass(frozen=True)
@@ -61,16 +51,20 @@ def _loose_images(source: Path) -> Truth:
 
 def is_predictions_file(model: object) -> bool:
     """Whether MODEL is just a file of boxes that some detector wrote."""
-    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() in _READABLE
+    return isinstance(model, str | os.PathLike) and Path(model).suffix.lower() in _STORED_SUFFIXES
 
 
-def _stored(path: Path, whole: Truth, images: Table[Image]) -> Predicted:
-    from yaop.formats.predictions.reading import read_predictions
+def unlabelled(dataset: Dataset) -> Truth:
+    """All of a dataset's images, reviewed or not, with no labels."""
+    return Truth(str(dataset), dataset.categories, dataset.images, Table.of(Label), dataset)
 
+
+def stored_predictions(path: Path, whole: Truth, images: Table[Image]) -> Predicted:
+    """A file's boxes on some of a dataset's images."""
     stored = read_predictions(path, whole)
     boxes = stored.boxes[np.isin(stored.boxes.image_id, images.column("id"))]
     if len(stored.boxes) and not len(boxes):
-        raise InputError(f"{path} has boxes only on other images of {whole.name}. Check --split and --views.")
+        raise InputError(f"{path} has boxes only on other images of {whole.name}. Check the split and the views.")
     return Predicted(boxes, stored.min_score, stored.model or path.stem, len(images))
 
 
@@ -88,24 +82,24 @@ def predict(
     The boxes are not cut at the detector's threshold, which goes with them. A predictions file given as the model is
     checked against the dataset, and gives its boxes on the chosen images.
     """
-    if output is not None and Path(output).suffix.lower() not in _SUFFIXES:
-        raise InputError(f"{output}: predictions are written as {' or '.join(_SUFFIXES)}.")
-    if not isinstance(source, Dataset) and not is_dataset(split_ref(source)[0]):
-        whole = _loose_images(Path(str(source)))
-    else:
-        dataset = open_dataset(source)
-        whole = Truth(str(dataset), dataset.categories, dataset.images, Table.of(Label), dataset)
-    images = choose_images(whole.images, whole.name, split=split, views=views)
+    target = None if output is None else predictions_path(output)
+    loose = not isinstance(source, Dataset) and not is_dataset(split_ref(source)[0])
+    whole = _loose_images(Path(str(source))) if loose else unlabelled(open_dataset(source))
+    images, classes = choose_images(whole.images, whole.name, split=split, views=views), None
     if is_predictions_file(model):
-        predicted = _stored(Path(str(model)), whole, images)
+        predicted = stored_predictions(Path(str(model)), whole, images)
     else:
         detector = load_detector(model, device=device)
-        began = time.perf_counter()
-        found = detect_images(detector, images, whole.files, whole.categories, whole.name)
-        speed = len(images) / (time.perf_counter() - began)
-        predicted = Predicted(found.boxes, found.min_score, found.model, len(images), speed)
-    if output is not None:
-        from yaop.formats.predictions.writing import write_predictions
-
-        write_predictions(Path(output), predicted)
+        predicted, classes = (
+            detect_images(detector, images, whole.files, whole.categories, whole.name),
+            detector.classes,
+        )
+    if target:
+        # Where the ids are no dataset's, only names say what they stand for.
+        write_predictions(
+            target,
+            predicted,
+            images={image.id: image.name for image in images} if loose else None,
+            categories=None if len(whole.categories) else dict(enumerate(classes or (), 1)),
+        )
     return predicted

@@ -4,7 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from yaop.fusion.methods import Method
+
 Fraction = Annotated[float, Meta(ge=0, le=1)]
+FusionIou = Annotated[float, Meta(gt=0, lt=1)]
 Count = Annotated[int, Meta(ge=1, le=100_000)]
 BoxLoss = Literal["ciou", "eiou", "siou"]
 Attention = Literal["none", "se", "cbam", "ca"]
@@ -49,8 +52,8 @@ class FusionSettings(Settings, frozen=True, kw_only=True, tag_field="kind", tag=
 
     members: Annotated[tuple[str, ...], Meta(min_length=2)]
     """Recipes to train, or models to take as they are."""
-    method: Literal["wbf", "wbf-best", "nms", "soft-nms", "nmw"] = "wbf"
-    iou: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    method: Method = "wbf"
+    iou: FusionIou | None = None
     """None chooses it on validation."""
     cut: Fraction | None = None
     """Drops boxes under this confidence before fusion, and none after. None keeps all, and chooses on validation."""

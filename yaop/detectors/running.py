@@ -1,8 +1,9 @@
 """Running a detector over many images, and giving its boxes the dataset's ids."""
 
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,15 @@ from yaop.records.truth import PixelSource, Truth
 _BATCH_IMAGES = 8
 _BATCH_PIXELS = 50_000_000
 NO_CATEGORY = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True, eq=False)
+class Predicted(Predictions):
+    """Predictions, with what they were made on."""
+
+    images: int = 0
+    images_per_second: float | None = None
+    """From files to boxes, once the model is loaded; None for boxes that were read from a file."""
 
 
 def pixel_files(images: Table[Image], files: PixelSource, source: object) -> list[Path]:
@@ -80,8 +90,9 @@ def _decoded(batches: list[range], paths: list[Path], images: Sequence[Image]) -
 
 def detect_images(
     detector: Detector, images: Table[Image], files: PixelSource, categories: Table[Category], source: object
-) -> Predictions:
+) -> Predicted:
     """The detector's boxes on these images, uncut. `source` names them in messages."""
+    began = time.perf_counter()
     paths, ids = pixel_files(images, files, source), category_ids(detector, categories, source)
     batches, parts = _batches(images.rows), []
     for batch, pixels in zip(track(batches, detector.name), _decoded(batches, paths, images.rows), strict=True):
@@ -100,9 +111,10 @@ def detect_images(
             f"{', '.join(f'{position} ({category.name})' for position, category in enumerate(categories))}."
         )
     boxes = replace(boxes, image_id=images.column("id")[boxes.image_id], category_id=ids[boxes.category_id])
-    return Predictions(boxes[boxes.category_id != NO_CATEGORY], detector.min_score, detector.name)
+    speed = len(images) / (time.perf_counter() - began)
+    return Predicted(boxes[boxes.category_id != NO_CATEGORY], detector.min_score, detector.name, len(images), speed)
 
 
-def detect_truth(detector: Detector, truth: Truth) -> Predictions:
+def detect_truth(detector: Detector, truth: Truth) -> Predicted:
     """The detector's boxes on the images that a truth covers."""
     return detect_images(detector, truth.images, truth.files, truth.categories, truth.name)

@@ -18,13 +18,13 @@ from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth import Unverified, truth_of, view_kinds
 from yaop.detectors.fixed_box import FixedBox, typical_boxes
 from yaop.detectors.folder import INFO_NAME, MEMBERS_NAME, Effort, Job, ModelInfo, is_model, read_info, write_record
-from yaop.detectors.fused import choose_thresholds
+from yaop.detectors.fused import fuse_members, fusion_iou
 from yaop.detectors.launcher import agreed, joined, process_place
 from yaop.detectors.loading import absolute_name, load_members, model_folder
 from yaop.detectors.recipe import FixedBoxSettings, FusionSettings, Recipe
 from yaop.detectors.recipe_files import is_recipe, load_recipe, merged
 from yaop.detectors.running import detect_truth
-from yaop.detectors.validation import validation_figures
+from yaop.detectors.validation import validation_figures, validation_truth
 from yaop.detectors.workspace import claimed, finished
 from yaop.errors import InputError, require_extra
 from yaop.progress import log
@@ -83,13 +83,9 @@ def _truths(dataset: Dataset, job: Job, unverified: Unverified) -> tuple[Truth, 
         )
     if not has_splits:
         log.warning(f"{dataset} has no splits, so all its reviewed images train. Score the model on other data.")
-    others = train.left_out.where(train.left_out.has("split", ["val"]))
-    if others.has("view.kind", job.views).any() if job.views else len(others):
-        val = truth_of(dataset, split="val", views=job.views, unverified=unverified)
-        if not val.boxes.crowd.all():
-            return train, val
-    log.warning("There are no validation labels, so the last weights are kept and no threshold is chosen.")
-    return train, None
+    if (val := validation_truth(dataset, job.views, unverified)) is None:
+        log.warning("There are no validation labels, so the last weights are kept and no threshold is chosen.")
+    return train, val
 
 
 def _fixed_box(order: _Order, info: ModelInfo) -> ModelInfo:
@@ -141,14 +137,16 @@ def _fusion(order: _Order, info: ModelInfo, settings: FusionSettings) -> ModelIn
         return info
     began, members = time.monotonic(), load_members(order.folder, names, order.device)
     own = [read_info(order.folder / name) for name in names if name.startswith(f"{MEMBERS_NAME}/")]
-    iou, figures = choose_thresholds(settings, members, order.val)
+    found = [detect_truth(member, order.val) for member in members] if order.val else []
+    iou, min_score = fusion_iou(settings, order.val, found), None if settings.cut is None else 0.0
+    figures = validation_figures(order.val, fuse_members(settings, found, iou).boxes, min_score) if order.val else {}
     minutes = sum(member.effort.minutes for member in own) + (time.monotonic() - began) / 60
     return structs.replace(
         info,
         members=tuple(names),
         fusion_iou=iou,
         validation=figures,
-        min_score=None if settings.cut is None else 0.0,
+        min_score=min_score,
         parameters=sum(member.parameters for member in own),
         effort=Effort(minutes=round(minutes, 2), hardware="; ".join(sorted({each.effort.hardware for each in own}))),
     )

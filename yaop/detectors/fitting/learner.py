@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from yaop.detectors.fitting.batches import Batch
+from yaop.detectors.fitting.memory import keep_freed_memory
 from yaop.detectors.fitting.muon import Muon
 from yaop.detectors.networks.device import Device
 from yaop.detectors.networks.inference import placed
@@ -63,6 +64,8 @@ class Learner:
         self.scaler = torch.amp.GradScaler(enabled=device.dtype == torch.float16)
         self._weights = [weight for weight in network.parameters() if weight.requires_grad]
         self._current, self._averaged = _floats(network), _floats(self.average)
+        if not device.is_gpu:
+            keep_freed_memory()
         self._forward: Any = _Autocast(network, device)
         if torch.distributed.is_initialized():
             self._forward = nn.parallel.DistributedDataParallel(self._forward)

@@ -111,6 +111,8 @@ class Detr(Network):
         def dropped(x: Tensor) -> Tensor:
             return functional.dropout(x, self.settings.dropout, self.training)
 
+        # On a CPU the fused kernel's backward pass is slower than plain products of so few tokens.
+        self.encoder.config._attn_implementation = "sdpa" if images.is_cuda else "eager"
         features = self.backbone((images - self.mean) / self.spread)[-1]
         memory = dropped(self.projection(features).flatten(2).transpose(1, 2))
         for layer in self.encoder.layers:

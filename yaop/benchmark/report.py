@@ -1,0 +1,116 @@
+"""A suite's results as tables and files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from yaop import atomic
+from yaop.benchmark.runs import Facts
+from yaop.benchmark.suite import Suite
+from yaop.benchmark.tables import TextTable, latex_text, markdown_text
+from yaop.evaluation.comparing import Differences
+from yaop.evaluation.results import TITLES, Scores
+from yaop.formats.sheets import write_csv
+
+_FACTS = {"fps": ("FPS", "{:.1f}"), "size_mb": ("Size (MB)", "{:.1f}"), "parameters": ("Parameters", "{:,}")}
+_UNKNOWN = "–"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One model's test scores."""
+
+    model: str
+    view: str | None
+    scores: Scores
+    facts: Facts
+
+    @property
+    def label(self) -> str:
+        return f"{self.model}, {self.view}" if self.view else self.model
+
+
+@dataclass(frozen=True)
+class Paired:
+    """The first row's figures minus the second's, tested on the same ground."""
+
+    first: str
+    second: str
+    differences: Differences
+
+
+def _cell(row: Row, scores: Scores, column: str) -> str:
+    if column in _FACTS:
+        return _UNKNOWN if (value := getattr(row.facts, column)) is None else _FACTS[column][1].format(value)
+    low, high = scores.intervals[column]
+    return f"{scores.headline[column]:.3f} ({low:.2f}–{high:.2f})"
+
+
+def _scores_table(caption: str, scored: Sequence[tuple[Row, Scores]], columns: Sequence[str]) -> TextTable:
+    header = ["Model", *(_FACTS[column][0] if column in _FACTS else TITLES[column] for column in columns)]
+    counts = " or ".join(map(str, sorted({scores.images for _, scores in scored})))
+    return TextTable(
+        f"{caption} ({counts} {'synthetic ' * scored[0][1].synthetic}images, 95% intervals)",
+        [header, *([row.label, *(_cell(row, scores, column) for column in columns)] for row, scores in scored)],
+    )
+
+
+def _paired_table(paired: Sequence[Paired], columns: Sequence[str]) -> TextTable:
+    rows = [["Difference", *(TITLES[column] for column in columns)]]
+    for pair in paired:
+        tested = [pair.differences[column] for column in columns]
+        cells = [f"{each.difference:+.3f} (p {each.p_value:.3f})" for each in tested]
+        rows.append([f"{pair.first} minus {pair.second}", *cells])
+    return TextTable("Paired differences on the test split, with p-values not corrected for their number", rows)
+
+
+def _methods_table(rows: Sequence[Row]) -> TextTable:
+    lines = [["Model", "Threshold", "Validation COCO AP50, AP", "Made by"]]
+    for row in rows:
+        info, validation = row.facts.model, _UNKNOWN
+        made = f"fusion at IoU {row.facts.fusion_iou:g}" if row.facts.fusion_iou else "given"
+        if info:
+            recipe, effort = info.job.recipe, info.effort
+            schedule = f"{recipe.training.image_px} px, {effort.epochs:g} epochs, " if effort.epochs else ""
+            made = f"{recipe.name}, {recipe.preset} preset, {schedule}{effort.minutes:.1f} min, seed {info.job.seed}; "
+            made += effort.hardware
+        if figures := row.facts.validation:
+            validation = f"{figures['coco_ap50']:.3f}, {figures['coco_ap']:.3f}"
+        lines.append([row.label, f"{row.scores.min_score:.3f}", validation, made])
+    return TextTable("How each row was made", lines)
+
+
+def tables_of(suite: Suite, rows: Sequence[Row], paired: Sequence[Paired]) -> list[TextTable]:
+    """The scores, the same without images that overlap training, the paired tests, and the budgets."""
+    figures = [column for column in suite.columns if column not in _FACTS]
+    tables = [_scores_table("Test split", [(row, row.scores) for row in rows], suite.columns)]
+    if apart := [(row, row.scores.without_overlap) for row in rows if row.scores.without_overlap]:
+        tables.append(_scores_table("Test split without the images that overlap training", apart, figures))
+    return [*tables, *([_paired_table(paired, figures)] if paired else []), _methods_table(rows)]
+
+
+def _write_numbers(path: Path, rows: Sequence[Row]) -> None:
+    keys = list(rows[0].scores.headline)
+    header = ["model", "view", "subset", "images", "min_score", *_FACTS]
+    header += [f"{key}{end}" for key in keys for end in ("", "_low", "_high")]
+    lines = []
+    for row in rows:
+        facts = [None if (value := getattr(row.facts, key)) is None else round(value, 2) for key in _FACTS]
+        for subset, scores in ("test", row.scores), ("without_overlap", row.scores.without_overlap):
+            if scores:
+                numbers = [round(value, 5) for key in keys for value in (scores.headline[key], *scores.intervals[key])]
+                lines.append([row.model, row.view, subset, scores.images, round(scores.min_score, 6), *facts, *numbers])
+    write_csv(path, header, lines)
+
+
+def write_report(
+    stem: Path, title: str, notes: Sequence[str], rows: Sequence[Row], tables: Sequence[TextTable], figures: list[Path]
+) -> list[Path]:
+    """Write the tables as Markdown and LaTeX, and every figure of every row as CSV."""
+    markdown, latex, numbers = paths = [stem.with_name(stem.name + suffix) for suffix in (".md", ".tex", ".csv")]
+    sections = [f"# {markdown_text(title)}", markdown_text(" ".join(notes)), *(table.markdown() for table in tables)]
+    atomic.write_text(markdown, "\n\n".join(sections + [f"![{path.stem}]({path.name})" for path in figures]) + "\n")
+    comments = "\n".join(f"% {latex_text(line)}" for line in (title, *notes))
+    atomic.write_text(latex, "\n\n".join([comments, *(table.latex() for table in tables)]) + "\n")
+    _write_numbers(numbers, rows)
+    return paths

@@ -1,0 +1,135 @@
+"""`benchmark`: a suite on a dataset, from training to tables."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from yaop.benchmark.figures import write_convergence, write_precision_recall, write_sweep
+from yaop.benchmark.report import Paired, Row, tables_of, write_report
+from yaop.benchmark.runs import Options, Run, file_stem, run_entry
+from yaop.benchmark.stages import stages_of
+from yaop.benchmark.suite import Suite, load_suite
+from yaop.benchmark.tables import TextTable
+from yaop.dataset.store import DatasetRef, open_dataset
+from yaop.dataset.truth import Unverified, view_kinds
+from yaop.errors import InputError
+from yaop.evaluation.comparing import differences
+from yaop.evaluation.score import score_truth
+from yaop.formats.names import safe_name
+from yaop.progress import log
+
+_MARKER = ".yaop-benchmark"
+
+
+@dataclass(frozen=True)
+class Benchmarked:
+    """What a suite found, and the files that it wrote."""
+
+    title: str
+    notes: list[str]
+    rows: list[Row]
+    paired: list[Paired]
+    tables: list[TextTable]
+    files: list[Path]
+
+
+def _claim(folder: Path) -> None:
+    """Results are written over earlier ones, so the folder must be new or one of ours."""
+    if not (folder / _MARKER).exists() and (folder.is_file() or any(folder.glob("*"))):
+        raise InputError(f"{folder} holds other files than a benchmark's. Name a new or empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARKER).touch()
+
+
+def _pairs(suite: Suite, staged: list[dict[str, Run]]) -> Iterator[tuple[Run, Run]]:
+    for runs in staged if suite.compare else []:
+        yield from ((runs[str(suite.compare)], run) for name, run in runs.items() if name != suite.compare)
+    for earlier, later in combinations(staged, 2):
+        yield from zip(later.values(), earlier.values(), strict=True)
+
+
+def _paired(first: Run, second: Run, seed: int) -> Paired:
+    one, other = first.stage.test, second.stage.test
+    tested = differences(one, first.on(one), second.on(other), second_truth=None if one is other else other, seed=seed)
+    return Paired(first.label, second.label, tested)
+
+
+def _figures(suite: Suite, staged: list[dict[str, Run]], stem: Path) -> Iterator[Path]:
+    runs = [run for stage in staged for run in stage.values()]
+    yield write_precision_recall(Path(f"{stem}-precision-recall.png"), runs)
+    if suite.curves and (trained := [run for run in runs if run.facts.curve]):
+        yield write_convergence(Path(f"{stem}-convergence.png"), trained)
+    for stage in staged if suite.sweep else []:
+        fusion = stage[str(suite.sweep)]
+        path = Path(f"{stem}-f1-{file_stem(fusion.entry, fusion.stage)}.png")
+        yield write_sweep(path, fusion, [stage[member] for member in fusion.entry.fuse or ()])
+
+
+def _submit(run: Run, folder: Path) -> None:
+    from yaop.leaderboard.submitting import submit
+
+    shutil.rmtree(folder, ignore_errors=True)
+    info = run.facts.model
+    submit(
+        run.stage.dataset,
+        run.on(run.stage.test),
+        name=run.entry.name,
+        parameters=run.facts.parameters or None,
+        hardware=info.effort.hardware if info else None,
+        images_per_second=run.facts.fps,
+        split="test",
+        views=run.stage.views,
+        output=folder,
+    )
+
+
+def run_benchmark(
+    suite: str | os.PathLike[str],
+    dataset: DatasetRef,
+    output: str | os.PathLike[str],
+    *,
+    models: Mapping[str, str | os.PathLike[str]] | None = None,
+    minutes: float | None = None,
+    epochs: int | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    views: str | Collection[str] | None = None,
+    unverified: Unverified = "ignore",
+    seed: int = 0,
+    device: str = "auto",
+) -> Benchmarked:
+    """Train what a suite lacks, score every row on the test split, and write tables, figures and submissions.
+
+    `minutes`, `epochs`, `preset` and `settings` apply to each training. `models` gives rows by name, in place of the
+    suite's own or beside them: anything that `predict` takes. What the output folder already holds is reused.
+    """
+    loaded, opened, folder = load_suite(suite, models), open_dataset(dataset), Path(output)
+    options = Options(minutes, epochs, preset, settings or {}, unverified, seed, device)
+    stages = stages_of(opened, loaded.views, view_kinds(views) if views else (), unverified)
+    for entry in loaded.models:
+        options.check(entry, stages)
+    _claim(folder)
+    staged: list[dict[str, Run]] = [{} for _ in stages]
+    for stage, done in zip(stages, staged, strict=True):
+        for entry in loaded.models:
+            log.info(entry.name + (f" on {stage.view} views" if stage.view else ""))
+            done[entry.name] = run_entry(entry, stage, done, options, folder)
+    runs = [run for stage in staged for run in stage.values()]
+    rows = [
+        Row(run.entry.name, run.stage.view, score_truth(run.stage.test, run.on(run.stage.test), seed=seed), run.facts)
+        for run in runs
+    ]
+    paired = [_paired(first, second, seed) for first, second in _pairs(loaded, staged)]
+    notes = [f"Dataset {opened.root.resolve().name}, hash {opened.hash[:12]}."]
+    notes += dict.fromkeys(caveat for row in rows for caveat in row.scores.caveats)
+    stem, tables = folder / safe_name(Path(suite).stem), tables_of(loaded, rows, paired)
+    figures = list(_figures(loaded, staged, stem))
+    files = write_report(stem, loaded.title, notes, rows, tables, figures) + figures
+    for run in runs:
+        files.append(folder / "submissions" / file_stem(run.entry, run.stage))
+        _submit(run, files[-1])
+    return Benchmarked(loaded.title, notes, rows, paired, tables, files)

@@ -1,0 +1,51 @@
+"""The sets of images on which a suite's rows are trained and scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from yaop.dataset.store import Dataset
+from yaop.dataset.truth import Unverified, truth_of
+from yaop.detectors.validation import validation_truth
+from yaop.errors import InputError
+from yaop.progress import log
+from yaop.records.rows import ViewKind
+from yaop.records.truth import Truth
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A whole dataset, or some kinds of view of it."""
+
+    dataset: Dataset
+    view: ViewKind | None
+    """What tells it from the suite's other stages."""
+    views: tuple[ViewKind, ...] | None
+    val: Truth | None
+    test: Truth
+
+
+def stages_of(
+    dataset: Dataset, each: Sequence[ViewKind], asked: tuple[ViewKind, ...], unverified: Unverified
+) -> list[Stage]:
+    """One stage for each of the suite's kinds of view or, if it names none, one for the kinds asked for."""
+    if each and asked:
+        raise InputError(
+            f"the suite compares {' and '.join(each)} views itself. Leave out --views, or edit a copy of it."
+        )
+    kinds: dict[ViewKind | None, tuple[ViewKind, ...] | None] = {kind: (kind,) for kind in each}
+    stages = [
+        Stage(
+            dataset,
+            view,
+            views,
+            validation_truth(dataset, views, unverified),
+            truth_of(dataset, split="test", views=views, unverified=unverified),
+        )
+        for view, views in (kinds or {None: asked or None}).items()
+    ]
+    if any(stage.test.boxes.crowd.all() for stage in stages):
+        raise InputError(f"{dataset} has no labels to score against in its test split. Label and review some first.")
+    targets = [set(stage.test.images.column("view.target")) for stage in stages]
+    if unpaired := set.union(*targets) - set.intersection(*targets):
+        log.warning(f"{len(unpaired)} test sites lack one of the kinds of view, so the rows differ in their sites too.")
+    return stages

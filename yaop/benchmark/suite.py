@@ -1,0 +1,125 @@
+"""A suite: the detectors that one experiment compares, and what it reports of them."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, structs
+
+from yaop.detectors.recipe import Fraction, FusionIou, Settings
+from yaop.detectors.recipe_files import find_toml, read_toml
+from yaop.errors import InputError
+from yaop.formats.names import safe_name
+from yaop.fusion.methods import Method
+from yaop.records.rows import ViewKind
+
+SHIPPED = Path(__file__).with_name("suites")
+
+Column = Literal[
+    "precision",
+    "recall",
+    "f1",
+    "false_alarm",
+    "ap@0.5",
+    "ap@0.7",
+    "ap@0.9",
+    "ap_mean",
+    "coco_ap",
+    "coco_ap50",
+    "coco_ap75",
+    "fps",
+    "size_mb",
+    "parameters",
+]
+
+
+class Entry(Settings, frozen=True, kw_only=True):
+    """A row of the table: a recipe to train, a model or predictions file to take, or earlier rows to fuse."""
+
+    name: str
+    recipe: str | None = None
+    settings: dict[str, Any] = msgspec.field(default_factory=dict)
+    model: str | None = None
+    fuse: Annotated[tuple[str, ...], Meta(min_length=2)] | None = None
+    method: Method = "wbf"
+    iou: FusionIou | None = None
+    cut: Fraction | None = None
+
+
+class Suite(Settings, frozen=True, kw_only=True):
+    """docs/benchmarks.md explains each field."""
+
+    title: str
+    models: Annotated[tuple[Entry, ...], Meta(min_length=1, max_length=200)]
+    views: tuple[ViewKind, ...] = ()
+    """Every model is trained and scored once for each; with none, once on all images."""
+    columns: tuple[Column, ...] = ("precision", "recall", "f1", "ap@0.5", "ap_mean")
+    compare: str | None = None
+    """The row that is tested against each of the others."""
+    sweep: str | None = None
+    """The fusion whose thresholds are swept."""
+    curves: bool = False
+
+
+def _file_key(name: str) -> str:
+    return safe_name(name).casefold()
+
+
+def _check(suite: Suite, path: Path) -> None:
+    names = [entry.name for entry in suite.models]
+    for index, entry in enumerate(suite.models):
+        place = f'{path}, model "{entry.name}"'
+        if sum(source is not None for source in (entry.recipe, entry.model, entry.fuse)) != 1:
+            raise InputError(f"{place}: give exactly one of recipe, model and fuse.")
+        if (entry.settings and not entry.recipe) or (
+            not entry.fuse and (entry.iou or entry.cut or entry.method != "wbf")
+        ):
+            raise InputError(f"{place}: settings go with a recipe, and method, iou and cut with fuse.")
+        if unknown := [member for member in entry.fuse or () if member not in names[:index]]:
+            raise InputError(f'{place}: it fuses "{unknown[0]}", which is not the name of a model above it.')
+    if (commonest := Counter(map(_file_key, names)).most_common(1)[0])[1] > 1:
+        raise InputError(f'{path}: several models would be written to files named "{commonest[0]}". Rename one.')
+    if suite.compare not in (None, *names):
+        raise InputError(f'{path}: compare names "{suite.compare}". The models are: {", ".join(names)}.')
+    if suite.sweep not in (None, *(entry.name for entry in suite.models if entry.fuse)):
+        raise InputError(f'{path}: sweep names "{suite.sweep}", which is not one of its fusions.')
+
+
+def _beside(name: str | None, folder: Path) -> str | None:
+    """Files that a suite names are looked for beside it first."""
+    if name is None or folder == SHIPPED:
+        return name
+    return str(folder / name) if (folder / name).exists() or (folder / name.rpartition(":")[0]).is_file() else name
+
+
+def load_suite(name: str | os.PathLike[str], given: Mapping[str, str | os.PathLike[str]] | None = None) -> Suite:
+    """A shipped suite or a TOML file. Each given model takes the place of the row of its name, or is a new row."""
+    path = find_toml(name, SHIPPED, "suite")
+    try:
+        suite = msgspec.convert({"title": path.stem} | read_toml(path), Suite)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {str(error).replace('$.', '')}. docs/benchmarks.md lists the fields.") from None
+    _check(suite, path)
+    entries = {
+        _file_key(each.name): structs.replace(
+            each, recipe=_beside(each.recipe, path.parent), model=_beside(each.model, path.parent)
+        )
+        for each in suite.models
+    }
+    for label, model in (given or {}).items():
+        key = _file_key(label)
+        entries[key] = Entry(name=entries[key].name if key in entries else label, model=os.fspath(model))
+    suite = structs.replace(suite, models=tuple(entries.values()))
+    _check(suite, path)
+    return suite
+
+
+def parse_models(assignments: list[str]) -> dict[str, str]:
+    """Models typed as `NAME=MODEL`."""
+    parts = [assignment.partition("=") for assignment in assignments]
+    if faulty := [name for name, _, model in parts if not (name and model)]:
+        raise InputError(f'--model "{faulty[0]}" needs both a name and a model, as in --model YOLOv7=yolov7.json.')
+    return {name.strip(): model.strip() for name, _, model in parts}
