@@ -1,11 +1,18 @@
 """`compare`: whether one detector is better than another on the same ground."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import permutations
 
 from yaop.arrays import Ints
+from yaop.dataset.truth import Unverified
+from yaop.evaluation.inputs import PredictionsSource, Reading, TruthSource, load_inputs
 from yaop.evaluation.judging import Judgement, threshold_of
+from yaop.evaluation.results import Comparison
+from yaop.evaluation.score import score_truth
 from yaop.evaluation.units import resampling_units
+from yaop.formats.labels.class_lists import Classes
 from yaop.records.boxes import Predictions
 from yaop.records.truth import Truth
 from yaop.scoring.paired import Difference, paired_difference, pseudo_values
@@ -49,3 +56,27 @@ def all_differences(
     return {
         (one, other): _tested(values[one], values[other], seed) for one, other in permutations(range(len(values)), 2)
     }
+
+
+def compare(
+    truth: TruthSource,
+    first: PredictionsSource,
+    second: PredictionsSource,
+    *,
+    split: str | None = None,
+    views: str | Collection[str] | None = None,
+    min_score: float | None = None,
+    seed: int = 0,
+    unverified: Unverified = "ignore",
+    images: str | os.PathLike[str] | None = None,
+    classes: Classes | None = None,
+    columns: str | None = None,
+) -> Comparison:
+    """Score two detectors and test each difference. Each has its own threshold, unless `min_score` is given."""
+    loaded, detectors = load_inputs(truth, [first, second], Reading(split, views, unverified, images, classes, columns))
+    one, other = (replace(detector, min_score=threshold_of(detector, min_score)) for detector in detectors)
+    return Comparison(
+        score_truth(loaded, one, seed=seed),
+        score_truth(loaded, other, seed=seed),
+        differences(loaded, one, other, seed=seed),
+    )

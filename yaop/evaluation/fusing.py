@@ -1,12 +1,46 @@
 """`fuse`: several detectors' predictions made into one detector's."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from yaop.dataset.sources import load_truth
+from yaop.dataset.store import DatasetRef
+from yaop.errors import InputError
+from yaop.evaluation.caveats import is_synthetic
+from yaop.evaluation.inputs import (
+    PredictionsSource,
+    Reading,
+    TruthSource,
+    load_alone,
+    load_predictions,
+    load_validation,
+)
 from yaop.evaluation.judging import threshold_of
+from yaop.evaluation.tuning import FUSION_IOUS, Tuned, tune_fusion
+from yaop.formats.labels.class_lists import Classes
+from yaop.formats.predictions.writing import predictions_path, write_predictions
 from yaop.fusion.methods import Method, fuse_boxes, lone_shares
+from yaop.progress import log
 from yaop.records.boxes import Predictions
+from yaop.records.truth import Truth
 
 DEFAULT_IOU = 0.5
+_TELLING_BOXES = 50
+"""With fewer, two detectors may share no image by chance."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fusion(Predictions):
+    """Fused predictions, with how they were made."""
+
+    method: Method
+    iou: float
+    members_boxes: int
+    tuned: Tuned | None
+    """What validation chose, if it was asked to."""
 
 
 def fuse_predictions(
@@ -29,5 +63,72 @@ def fuse_predictions(
         threshold = min(own * share for own, share in zip(thresholds, shares, strict=True))
     else:
         boxes, threshold = [member.boxes[member.boxes.score >= min_score] for member in members], 0.0
+    seen = [member.image_id for member in boxes if len(member)]
+    if len(seen) > 1 and min(map(len, seen)) >= _TELLING_BOXES and not np.isin(seen[0], np.concatenate(seen[1:])).any():
+        raise InputError("the detectors have no image in common. Were they run on the same split of the same dataset?")
     name = f"{method}({', '.join(member.model or 'unnamed' for member in members)})"
     return Predictions(fuse_boxes(boxes, method, iou=iou, weights=weights), threshold, name)
+
+
+def fuse(
+    predictions: Sequence[PredictionsSource],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    method: Method = "wbf",
+    iou: float | None = None,
+    min_score: float | None = None,
+    weights: Sequence[float] | None = None,
+    val: Sequence[PredictionsSource] | None = None,
+    truth: DatasetRef | Truth | None = None,
+    val_truth: TruthSource | None = None,
+    views: str | Collection[str] | None = None,
+    classes: Classes | None = None,
+    columns: str | None = None,
+) -> Fusion:
+    """Fuse several detectors' boxes on the same images, and write them if `output` is given.
+
+    `min_score` drops weaker boxes before fusion. `val` holds the same detectors' predictions on the val split of
+    `truth` (or on `val_truth`), which choose the confidence threshold and, unless it is given, the IoU. `truth` also
+    gives its ids to predictions that name their images.
+    """
+    target = None if output is None else predictions_path(output)
+    if isinstance(predictions, str | os.PathLike | Predictions):
+        raise InputError("give a list with the predictions of each detector.")
+    reading, tuned = Reading(views=views, classes=classes, columns=columns), None
+    if val:
+        if (validation := truth if val_truth is None else val_truth) is None:
+            raise InputError("--val needs labels. Name the dataset with --truth.")
+        if min_score is not None:
+            raise InputError("--val chooses the threshold, so leave out --min-score.")
+        if len(val) != len(predictions):
+            raise InputError(f"give --val once for each of the {len(predictions)} detectors, in the same order.")
+        labels, trials = load_validation(validation, val, reading)
+        tuned = tune_fusion(labels, trials, method=method, weights=weights, ious=FUSION_IOUS if iou is None else [iou])
+        log.info(
+            f"IoU {tuned.iou:g} and confidence {tuned.min_score:g} give the best F1, {tuned.f1:.3f}, on "
+            f"{len(labels.images):,} {'synthetic ' * is_synthetic(labels)}validation images."
+        )
+    elif val_truth is not None or views:
+        raise InputError("--val-truth and --views describe the predictions given with --val, and there are none.")
+
+    if truth is None:
+        members, image_names, class_names = load_alone(predictions, reading)
+    else:
+        # Boxes on images that nobody has labelled yet are fused too.
+        known = load_truth(truth)
+        known = replace(known, images=known.images.upsert(known.left_out))
+        members, image_names, class_names = [load_predictions(one, known, reading) for one in predictions], {}, {}
+    iou = tuned.iou if tuned else DEFAULT_IOU if iou is None else iou
+    fused = fuse_predictions(members, method=method, iou=iou, min_score=min_score, weights=weights)
+    fusion = Fusion(
+        fused.boxes,
+        tuned.min_score if tuned else fused.min_score,
+        fused.model,
+        method=method,
+        iou=iou,
+        members_boxes=sum(len(member.boxes) for member in members),
+        tuned=tuned,
+    )
+    if target:
+        write_predictions(target, fusion, images=image_names, categories=class_names)
+    return fusion

@@ -1,9 +1,10 @@
-"""What `score` returns. The field names are the keys of its JSON."""
+"""What `score` and `compare` return. The field names are the keys of their JSON."""
 
 from dataclasses import dataclass
 
 from yaop.scoring.bootstrap import Interval
 from yaop.scoring.metrics import headline
+from yaop.scoring.paired import Difference
 
 TITLES = {
     "precision": "Precision",
@@ -80,3 +81,13 @@ class Scores:
     def headline(self) -> dict[str, float]:
         """The figures that have intervals, under flat keys such as `f1`, `ap@0.5` and `coco_ap`."""
         return headline(vars(self), self.ap, self.coco)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two detectors on the same images."""
+
+    first: Scores
+    second: Scores
+    differences: dict[str, Difference]
+    """The first minus the second, under the keys of `Scores.headline`."""

@@ -13,6 +13,7 @@ from yaop.records.truth import Truth
 
 GRID = tuple(step / 10 for step in range(10))
 """The values that the sweep gives each threshold."""
+FUSION_IOUS = GRID[1:]
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def tune_fusion(
     *,
     method: Method = "wbf",
     weights: Sequence[float] | None = None,
-    ious: Sequence[float] = GRID[1:],
+    ious: Sequence[float] = FUSION_IOUS,
 ) -> Tuned:
     """The best of these IoUs, each at its exact best confidence. Of equals, the one nearest to 0.5 wins."""
     trials = []

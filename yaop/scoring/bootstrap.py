@@ -5,10 +5,13 @@ which the detector gets wholly right in half of the resamples and wholly wrong i
 of 18 would have an interval of no width. With it, a plain proportion gets its mid-p Clopper-Pearson interval.
 """
 
+from functools import partial
+
 import numpy as np
 
+from yaop.arrays import Floats
 from yaop.kernels import in_threads
-from yaop.scoring.resampling import Draws, Resampler
+from yaop.scoring.resampling import Resampler
 
 RESAMPLES = 1000
 Interval = tuple[float, float]
@@ -18,22 +21,28 @@ _BLOCK = 256
 _EXPONENTIAL = np.maximum(np.rint(-32 * np.log((np.arange(256) + 0.5) / 256)), 1).astype(np.uint8)
 
 
+def _block(resampler: Resampler, units: int, rng: np.random.Generator) -> Floats:
+    """A row for each resample: how far each figure moves, and then the shares of the right and the wrong unit."""
+    weights = _EXPONENTIAL[rng.integers(0, 256, (units + 1, _BLOCK), np.uint8)]
+    # The first column weighs all alike. Moves are measured from it, since COCO's 101 points are not quite an area.
+    weights[:, 0], weights[-1, 0] = 1, 0
+    lucky = np.arange(_BLOCK) % 2 == 0
+    imaginary = np.array([weights[-1] * lucky, weights[-1] * ~lucky], np.float64)
+    figures = np.array(list(resampler.figures(weights, *imaginary).values()))
+    return np.vstack([figures - figures[:, :1], imaginary / weights.sum(axis=0, dtype=np.uint32)]).T[1:]
+
+
 def intervals(resampler: Resampler, units: int, *, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Interval]:
     """An interval for each headline figure. It always holds the figure itself."""
-
-    def block(first: int) -> Draws:
-        rng = np.random.default_rng([seed, first])
-        weights = _EXPONENTIAL[rng.integers(0, 256, (units + 1, _BLOCK), np.uint8)]
-        # The first column weighs all alike. It shows by how much COCO's 101 points differ from the area.
-        weights[:, 0], weights[-1, 0] = 1, 0
-        imaginary, lucky = weights[-1].astype(np.float64), np.arange(_BLOCK) % 2 == 0
-        figures = resampler.figures(weights, imaginary * lucky, imaginary * ~lucky)
-        return {name: values[1:] - values[0] for name, values in figures.items()}
-
-    blocks = in_threads(block, range(0, resamples, _BLOCK - 1))
-    shifts = np.array([np.concatenate([part[name] for part in blocks])[:resamples] for name in resampler.exact])
-    below, above = np.quantile(shifts, [0.025, 0.975], axis=1, method="weibull").tolist()
+    generators = np.random.default_rng(seed).spawn(-(-resamples // (_BLOCK - 1)))
+    rows = np.vstack(in_threads(partial(_block, resampler, units), generators))[:resamples]
+    moves, shares = rows[:, :-2], rows[:, -2:]
+    # Uneven weights flatter AP, and with many classes by more than it varies. The move that is left where the
+    # imaginary unit has no share is that flattery.
+    bias = np.linalg.lstsq(np.column_stack([np.ones(resamples), shares]), moves)[0][0]
+    below, above = np.quantile(moves - bias, [0.025, 0.975], axis=0, method="weibull").tolist()
     return {
-        name: (min(max(value + down, 0.0), value), min(value + max(up, 0.0), 1.0) if value >= 0 else value)
+        # COCO's -1 stands for no figure.
+        name: (max(value + min(down, 0.0), 0.0), min(value + max(up, 0.0), 1.0)) if value >= 0 else (value, value)
         for (name, value), down, up in zip(resampler.exact.items(), below, above, strict=True)
     }

@@ -30,7 +30,7 @@ class Verdicts:
 
     def false_alarms(self, min_score: float) -> Mask:
         """The boxes that are confident and, at IoU 0.5, neither right nor ignored."""
-        return (self.score >= min_score) & np.logical_not((self.hit | self.ignored) & 1)
+        return (self.score >= min_score) & ((self.hit | self.ignored) & 1 < 1)
 
     def found(self, min_score: float) -> Mask:
         """The boxes that are confident and right at IoU 0.5."""

@@ -1,0 +1,135 @@
+"""Boxes as training loops hold them: arrays, tensors, and the results of Ultralytics, transformers and torchvision.
+
+None of those libraries is imported. Their objects are known by what they have.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yaop.errors import InputError
+from yaop.formats.predictions.listed import Listed, Place, numbers_or_names
+from yaop.geometry.boxes import from_centres
+from yaop.records.boxes import Boxes
+
+PerImage = Iterable[Any] | Mapping[Any, Any]
+"""One entry for each image: in a list, or under the image's name or id."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Entry:
+    """One image's boxes. Its classes are numbers, names, or None if it gives none."""
+
+    boxes: Boxes
+    classes: NDArray[Any] | None
+    file: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered:
+    """All images' boxes, whose `image_id` is the image's position."""
+
+    listed: Listed
+    keys: list[Any]
+    """For each image its key in the mapping, or else its file, or else None."""
+    has_classes: bool
+
+
+def _array(values: Any) -> NDArray[Any]:
+    if hasattr(values, "detach"):
+        # numpy has no bfloat16.
+        values = values.detach().cpu().double()
+    return np.asarray(values)
+
+
+def _from_table(values: Any, scored: bool) -> _Entry:
+    table, plain = _array(values).astype(np.float64), 4 + scored
+    table = table if table.size else table.reshape(0, plain)
+    if table.ndim != 2 or table.shape[1] not in (plain, plain + 1):
+        columns = "x1, y1, x2, y2" + ", score" * scored
+        raise InputError(f"the array has the shape {table.shape}. Give N rows of {columns} and, if you like, class.")
+    boxes = Boxes.of(table[:, :4], score=table[:, 4] if scored else 1.0)
+    return _Entry(boxes, table[:, plain] if table.shape[1] > plain else None)
+
+
+def _from_mapping(found: Mapping[str, Any], scored: bool) -> _Entry:
+    xyxy = _array(found["boxes"])
+    if "class_labels" in found:
+        # A transformers training target, whose boxes are normalised centres and sizes.
+        xyxy = from_centres(xyxy.reshape(-1, 4)) * np.tile(_array(found["orig_size"])[::-1], 2)
+    if scored:
+        boxes = Boxes.of(xyxy, score=_array(found["scores"]))
+    else:
+        area = _array(found["area"]) if "area" in found and "class_labels" not in found else None
+        boxes = Boxes.of(xyxy, crowd=_array(found.get("iscrowd", False)), area=area)
+    classes = found.get("class_labels", found.get("labels"))
+    return _Entry(boxes, None if classes is None else _array(classes))
+
+
+def _entry(found: Any, scored: bool, by_name: bool) -> _Entry:
+    if isinstance(found, Mapping):
+        return _from_mapping(found, scored)
+    if hasattr(found, "orig_shape") and hasattr(found, "names"):
+        boxes, numbers = Boxes.of(_array(found.boxes.xyxy), score=_array(found.boxes.conf)), _array(found.boxes.cls)
+        # A lone class goes by number, since training on one class may have renamed it.
+        named = by_name and len(found.names) > 1
+        return _Entry(boxes, np.array([found.names[int(one)] for one in numbers]) if named else numbers, found.path)
+    if isinstance(found, list) and found and isinstance(found[0], Mapping):
+        # What a transformers pipeline returns.
+        corners = [[one["box"][side] for side in ("xmin", "ymin", "xmax", "ymax")] for one in found]
+        boxes = Boxes.of(corners, score=[one["score"] for one in found])
+        return _Entry(boxes, np.array([one["label"] for one in found]))
+    return _from_table(found, scored)
+
+
+def _checked_entry(found: Any, where: str, scored: bool, by_name: bool) -> _Entry:
+    try:
+        entry = _entry(found, scored, by_name)
+    except KeyError as error:
+        raise InputError(f"{where} has no {error}.") from None
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"{where} is not an array of boxes or a detector's result ({error}).") from None
+    classes = entry.classes
+    if classes is not None and classes.shape != (len(entry.boxes),):
+        raise InputError(f"{where} has {len(entry.boxes)} boxes, but classes of the shape {classes.shape}.")
+    if classes is not None and classes.dtype.kind == "f" and (odd := classes != np.rint(classes)).any():
+        raise InputError(f"{where}: the class {classes[odd][0]} is no whole number. Is the class the last column?")
+    return entry
+
+
+def _places(source: str, keys: list[Any], sizes: list[int]) -> Place:
+    def place(row: int) -> str:
+        image = int(np.searchsorted(np.cumsum(sizes), row, "right"))
+        return f"{source}[{keys[image]!r}], box {row - sum(sizes[:image]) + 1}"
+
+    return place
+
+
+def gather(per_image: PerImage, source: str, *, scored: bool, by_name: bool = False) -> Gathered:
+    """Join the images' boxes. `by_name` takes Ultralytics' classes by their names, and not their numbers."""
+    one_image = getattr(per_image, "ndim", 0) == 2 or hasattr(per_image, "orig_shape")
+    if one_image or (isinstance(per_image, Mapping) and "boxes" in per_image):
+        per_image = [per_image]
+    if not isinstance(per_image, Iterable):
+        raise InputError(f"the {source} must be a path, or one entry for each image, not {type(per_image).__name__}.")
+    keyed = isinstance(per_image, Mapping)
+    pairs = per_image.items() if isinstance(per_image, Mapping) else enumerate(per_image)
+    entries = {key: _checked_entry(found, f"{source}[{key!r}]", scored, by_name) for key, found in pairs}
+    sizes = [len(entry.boxes) for entry in entries.values()]
+    boxes = Boxes.join([entry.boxes for entry in entries.values()])
+    boxes.image_id[:] = np.repeat(np.arange(len(sizes)), sizes)
+    given = [entry.classes for entry in entries.values() if len(entry.boxes) and entry.classes is not None]
+    if 0 < len(given) < np.count_nonzero(sizes):
+        raise InputError(f"some images of the {source} have classes and others have none. Give them for all.")
+    classes = np.concatenate(given) if given else np.zeros(len(boxes))
+    names, boxes.category_id[:] = numbers_or_names(classes.astype(np.int64) if classes.dtype.kind == "f" else classes)
+    return Gathered(
+        Listed(boxes, _places(source, list(entries), sizes), class_names=names),
+        list(entries) if keyed else [entry.file for entry in entries.values()],
+        has_classes=bool(given),
+    )

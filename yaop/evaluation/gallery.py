@@ -1,0 +1,81 @@
+"""Pictures of a detector's worst misses and false alarms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from markupsafe import Markup
+
+from yaop.arrays import Floats
+from yaop.evaluation.judging import Judgement
+from yaop.geometry.boxes import iou
+from yaop.pages.thumbnails import IGNORED, PREDICTED, TRUTH, WRONG, Mark, thumbnail
+from yaop.scoring.mistakes import KINDS, Mistakes
+
+_TILES = 12
+_MOST_MARKS = 100
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One error in its image."""
+
+    picture: Markup
+    image: str
+    caption: str
+
+
+def _tile(judgement: Judgement, min_score: float, image: int, error: Mark, caption: str) -> Tile:
+    truth, ranking = judgement.truth, judgement.ranking
+    row = truth.images.where(np.arange(ranking.images) == image).rows[0]
+    labels = ranking.labels[ranking.label_image == image][:_MOST_MARKS]
+    boxes = ranking.boxes[(ranking.box_image == image) & (ranking.boxes.score >= min_score)][:_MOST_MARKS]
+    others = [
+        *(
+            Mark(xyxy.tolist(), IGNORED if crowd else TRUTH, dashed=crowd)
+            for xyxy, crowd in zip(labels.xyxy, labels.crowd.tolist(), strict=True)
+        ),
+        *(Mark(xyxy.tolist(), PREDICTED) for xyxy in boxes.xyxy),
+    ]
+    return Tile(thumbnail(row, truth.files.pixels_path(row), [*others, error]), row.name, caption)
+
+
+def _class_prefix(judgement: Judgement, category: int) -> str:
+    categories = judgement.truth.categories
+    return f"{categories.rows[category].name}: " if len(categories) > 1 else ""
+
+
+def _nearest(judgement: Judgement, min_score: float, image: int, xyxy: Floats) -> str:
+    boxes = judgement.ranking.boxes
+    boxes = boxes[(judgement.ranking.box_image == image) & (boxes.score >= min_score)]
+    best = iou(boxes.xyxy, xyxy).max(initial=0)
+    return f"the nearest counted box has IoU {best:.2f}" if best else "no counted box touches it"
+
+
+def worst_misses(judgement: Judgement, mistakes: Mistakes, min_score: float) -> list[Tile]:
+    """Those found at no confidence first, then those found at the lowest; of equals, the largest."""
+    ranking, verdicts = judgement.ranking, judgement.verdicts
+    found_at = np.full(len(ranking.labels), -np.inf)
+    found_at[verdicts.label[verdicts.label >= 0]] = verdicts.score[verdicts.label >= 0]
+    missed = mistakes.missed[np.lexsort((-ranking.labels.area[mistakes.missed], found_at[mistakes.missed]))]
+    tiles = []
+    for label in missed[:_TILES]:
+        image, xyxy = ranking.label_image[label], ranking.labels.xyxy[label]
+        when = f"found only at {found_at[label]:.2f}" if np.isfinite(found_at[label]) else "never found"
+        nearest = _nearest(judgement, min_score, image, xyxy)
+        caption = f"{_class_prefix(judgement, ranking.label_class[label])}{when}; {nearest}"
+        tiles.append(_tile(judgement, min_score, image, Mark(xyxy.tolist(), WRONG, "missed"), caption))
+    return tiles
+
+
+def worst_false_alarms(judgement: Judgement, mistakes: Mistakes, min_score: float) -> list[Tile]:
+    """The most confident first."""
+    truth, verdicts = judgement.truth, judgement.verdicts
+    tiles = []
+    for alarm in np.argsort(-verdicts.score[mistakes.place], kind="stable")[:_TILES]:
+        place, decoy = mistakes.place[alarm], mistakes.decoy[alarm]
+        caption = _class_prefix(judgement, verdicts.category[place]) + KINDS[mistakes.kind[alarm]].replace("_", " ")
+        if decoy >= 0:
+            caption += f"; on a site rejected as {truth.reasons[truth.rejected.column('site_id')[decoy]]}"
+        error = Mark(judgement.ranking.boxes.xyxy[verdicts.row[place]].tolist(), WRONG, f"{verdicts.score[place]:.2f}")
+        tiles.append(_tile(judgement, min_score, verdicts.image[place], error, caption))
+    return tiles
