@@ -7,8 +7,11 @@ import pyarrow.parquet as pq
 
 from yaop.errors import InputError
 
+MAX_SHARD_VALUES = 50_000_000
+MAX_SHARD_BYTES = 4 << 30
 
-def require_bounded(path: Path, *, max_values: int, max_bytes: int) -> None:
+
+def require_bounded(path: Path, *, max_values: int = MAX_SHARD_VALUES, max_bytes: int = MAX_SHARD_BYTES) -> None:
     """Refuse a file with more values in one column, or more bytes once unpacked, without holding it in memory."""
     too_large = InputError(
         f"{path} unpacks to more than the limit of {max_values:,} rows and {max_bytes / 2**20:,.0f} MB."

@@ -13,6 +13,7 @@ def hub_errors(name: object) -> Iterator[None]:
     """Report what goes wrong in talking to the Hub about the named repository as bad input."""
     require_extra("hub")
     from huggingface_hub import errors
+    from huggingface_hub.utils import httpx
 
     try:
         yield
@@ -25,7 +26,7 @@ def hub_errors(name: object) -> Iterator[None]:
             f"{name}: the Hub has no such repository, or you may not read it. "
             "Check the name; for a private or gated one, sign in with `hf auth login`."
         ) from None
-    except (errors.HTTPError, errors.LocalEntryNotFoundError, ConnectionError, RuntimeError) as error:
+    except (httpx.HTTPError, errors.LocalEntryNotFoundError, ConnectionError, RuntimeError) as error:
         # A failed upload arrives as a RuntimeError with the reason as its cause.
         cause = error.__cause__ if isinstance(error, RuntimeError) and error.__cause__ else error
         if isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code in (401, 403):

@@ -37,7 +37,8 @@ class Placed:
     @staticmethod
     def of(image: Image) -> "Placed":
         """The usual place: under its kind of view and its split."""
-        return Placed(image, image.view and image.view.kind, SPLIT_NAMES[image.split] if image.reviewed else UNLABELLED)
+        split = SPLIT_NAMES[image.split] if image.reviewed else UNLABELLED
+        return Placed(image, image.view.kind if image.view else None, split)
 
 
 def write_shards(

@@ -9,7 +9,7 @@ from yaop.formats.labels.class_lists import Classes, class_names, is_class_list
 from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet
 from yaop.formats.labels.tree import Tree, with_suffix
 
-SourceFormat = Literal["coco", "voc", "yolo", "cvat", "labelme", "masks", "images"]
+SourceFormat = Literal["coco", "voc", "yolo", "cvat", "labelme", "hf", "masks", "images"]
 
 _HEAD_BYTES = 1 << 16
 _SAMPLE = 12
@@ -61,6 +61,11 @@ def _label_files(tree: Tree) -> dict[SourceFormat, list[str]]:
     if instances := [path for path in found.get("coco", ()) if path.rpartition("/")[2].startswith("instances")]:
         others = ("captions", "person_keypoints", "stuff", "panoptic")
         found["coco"] = [p for p in found["coco"] if p in instances or not p.rpartition("/")[2].startswith(others)]
+    if with_suffix(tree.files, (".parquet", ".jsonl")):
+        from yaop.formats.hub.reading import hub_files
+
+        if shards := hub_files(tree):
+            found["hf"] = shards
     return found
 
 
@@ -122,6 +127,10 @@ def read_labels(
             from yaop.formats.labels.labelme import read_labelme
 
             return read_labelme(tree, paths, account)
+        case "hf":
+            from yaop.formats.hub.reading import read_hub_layout
+
+            return read_hub_layout(tree, paths, account)
         case "masks":
             from yaop.formats.labels.masks import read_masks
 

@@ -1,0 +1,113 @@
+"""Holding the test split back: what would give its labels away, and tables without it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from yaop.arrays import Mask
+from yaop.dataset.hub.release import Tables
+from yaop.errors import InputError
+from yaop.records.rows import Decision, Image
+from yaop.records.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Secret:
+    """The test images, the ground that they show and the sites on it."""
+
+    images: Table[Image]
+    sites: frozenset[str]
+    ground: shapely.STRtree
+
+    @staticmethod
+    def of(tables: Tables, name: object) -> "Secret":
+        """The secret that these tables hold."""
+        images = tables["images"].where(tables["images"].has("split", ["test"]))
+        if not images.column("reviewed").any():
+            raise InputError(f"{name} has no labelled test images to hold. Make a split with `yaop dataset split`.")
+        ground = shapely.STRtree(shapely.from_wkb(images.column("footprint")))
+        on_ground = tables["sites"].where(_overlap(tables["sites"].column("geometry"), ground))
+        return Secret(images, frozenset({*_sites_shown(tables, images), *on_ground.column("id")}), ground)
+
+    def shown_by(self, tables: Tables) -> Mask:
+        """Which images of some tables are secret ones, or show their pixels, sites or ground."""
+        images, labels = tables["images"], tables["labels"]
+        # Ids that were imported are only numbers, and another version may have given them to other images.
+        return (
+            images.has("name", self.images.column("name"))
+            | images.has("pixels", filter(None, self.images.column("pixels")))
+            | images.has("view.target", self.sites)
+            | images.has("id", labels.where(labels.has("site_id", self.sites)).column("image_id"))
+            | _overlap(images.column("footprint"), self.ground)
+        )
+
+    def given_away_by(self, tables: Tables) -> str | None:
+        """What the tables of an earlier release show of the secret, if anything."""
+        images, sites = tables["images"], tables["sites"]
+        telling = (
+            images.column("reviewed")
+            | ~images.has("view.kind", [None])
+            | images.has("id", tables["labels"].column("image_id"))
+        )
+        for name in images.where(self.shown_by(tables) & telling).column("name"):
+            return f'the labels or pose of "{name}", which shows test ground'
+        for name in sites.where(sites.has("id", self.sites) | _overlap(sites.column("geometry"), self.ground)).column(
+            "name"
+        ):
+            return f'the site "{name}", which is on test ground'
+        return None
+
+
+def _overlap(wkb: Iterable[bytes | None], ground: shapely.STRtree) -> Mask:
+    shapes = shapely.from_wkb(np.asarray(wkb, dtype=object))
+    ours, theirs = ground.query(shapes, predicate="intersects")
+    found = np.zeros(len(shapes), bool)
+    found[ours[~shapely.touches(shapes[ours], ground.geometries[theirs])]] = True
+    return found
+
+
+def _sites_shown(tables: Tables, images: Table[Image]) -> set[str]:
+    labels = tables["labels"].where(tables["labels"].has("image_id", images.column("id")))
+    return set(filter(None, [*labels.column("site_id"), *images.column("view.target")]))
+
+
+def public_part(tables: Tables, secret: Secret) -> Tables:
+    """The tables with no test image, and nothing that tells of one.
+
+    Rows are chosen by what may go: a site that no remaining image shows may lie anywhere, and stays out too.
+    """
+    images = tables["images"]
+    groups = secret.images.arrow["group"].drop_null().to_pylist()
+    images = images.where(~(secret.shown_by(tables) | images.has("group", groups)))
+    sites = tables["sites"].where(tables["sites"].has("id", _sites_shown(tables, images)))
+    areas = tables["areas"]
+    return {
+        "categories": tables["categories"],
+        "images": images,
+        "labels": tables["labels"].where(tables["labels"].has("image_id", images.column("id"))),
+        "sites": sites,
+        "visits": tables["visits"].where(tables["visits"].has("site_id", sites.column("id"))),
+        # A decision's reason is free text about images that its id does not name.
+        "decisions": Table.of(Decision),
+        "areas": areas.where(~areas.has("role", ["test"]) & ~_overlap(areas.column("geometry"), secret.ground)),
+        "terrains": tables["terrains"].where(tables["terrains"].has("id", images.column("terrain_id"))),
+    }
+
+
+def anonymous(image: Image, blob: str | None) -> Image:
+    """A held image as it is published: an id, a size and pixels, with the credit that they need."""
+    suffix = blob[blob.rindex(".") :] if blob else ".jpg"
+    return Image(
+        id=image.id,
+        name=f"held-{image.id}{suffix}",
+        width_px=image.width_px,
+        height_px=image.height_px,
+        pixels=blob,
+        source=image.source,
+        synthetic=image.synthetic,
+        licence=image.licence,
+        credit=image.credit,
+        split="test",
+    )
