@@ -8,8 +8,9 @@ from math import isclose
 
 from msgspec.structs import replace
 
-from yaop.dataset.blobs import put_blob
+from yaop.dataset.blobs import blob_path, put_blob
 from yaop.dataset.editing import edit_dataset, writable_root
+from yaop.dataset.flags import OVERLAPS_TRAIN
 from yaop.dataset.manifest import is_dataset
 from yaop.dataset.store import Dataset, open_dataset
 from yaop.dataset.terrains import grounded, surface_of, terrain_row
@@ -35,6 +36,10 @@ class Stored:
 def _by_view(dataset: Dataset, view_ids: Iterable[str]) -> dict[str, Image]:
     images = dataset.images.where(dataset.images.has("view.view_id", view_ids))
     return {image.view.view_id: image for image in images if image.view}
+
+
+def _has_original(dataset: Dataset, image: Image) -> bool:
+    return image.pixels is not None and blob_path(dataset.root, image.pixels).exists()
 
 
 class Recorder:
@@ -83,7 +88,7 @@ class Recorder:
 
     def _require_free(self, dataset: Dataset, old: Image, view: View) -> None:
         """Stop unless a view with another camera may take an image's place."""
-        start = f'{self.root} already has the view "{view.view_id}", with another camera or size.'
+        start = f'{self.root} already has the view "{view.view_id}", with another camera, size or terrain.'
         if not self.replacing:
             raise InputError(f"{start} Give it another view_id in the plan, name a new dataset, or use --replace.")
         labels = dataset.labels.where(dataset.labels.has("image_id", [old.id]))
@@ -97,6 +102,11 @@ class Recorder:
         known, wanted = _by_view(self._before, (view.view_id for view in views)), []
         for view in views:
             old = known.get(view.view_id)
+            if old and old.source != self._blank.source and _has_original(self._before, old):
+                raise InputError(
+                    f'{self.root} already has the view "{view.view_id}", from another source ({old.source}). '
+                    "Name a new dataset, or give the plan's views other ids."
+                )
             if old and self._moved(old, view):
                 self._require_free(self._before, old, view)
             if old and self._before.pixels_path(old) is None:
@@ -140,19 +150,23 @@ class Recorder:
                 assert image.view
                 # An oblique frame off the elevation model, or with none, has a camera and no ground.
                 new = replace(image, terrain_id=terrain.id if terrain and image.view.elevation_m is not None else None)
-                old = known.get(image.view.view_id)
-                resized = old and (old.width_px, old.height_px) != (new.width_px, new.height_px)
-                if old is None:
+                if (old := known.get(image.view.view_id)) is None:
                     added.append(new)
-                elif resized or self._moved(old, image.view):
+                    continue
+                withheld = old.id in self._bare or not _has_original(dataset, old)
+                resized = (old.width_px, old.height_px) != (new.width_px, new.height_px)
+                reshaped = new.source == "rendered" and old.terrain_id != new.terrain_id
+                if resized or self._moved(old, image.view) or (reshaped and self.replacing and not withheld):
                     self._require_free(dataset, old, image.view)
                     moved.append(replace(new, id=old.id))
-                elif self.replacing:
-                    replaced.append(replace(new, id=old.id, split=old.split, group=old.group, reviewed=old.reviewed))
                 elif old.pixels is None:
                     recaptured.append(replace(old, pixels=new.pixels))
-                elif dataset.pixels_path(old) is None or old.id in self._bare:
+                elif withheld:
                     recaptured.append(old if new.pixels == old.pixels else replace(old, recaptured=new.pixels))
+                elif self.replacing:
+                    flags = new.flags + (OVERLAPS_TRAIN,) * (OVERLAPS_TRAIN in old.flags)
+                    kept = {field: getattr(old, field) for field in ("id", "split", "group", "reviewed")}
+                    replaced.append(replace(new, flags=flags, **kept))
             if moved:
                 dataset.labels = dataset.labels.where(~dataset.labels.has("image_id", (image.id for image in moved)))
             dataset.images = dataset.images.upsert(added + replaced + recaptured + moved)

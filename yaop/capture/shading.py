@@ -3,53 +3,57 @@
 from math import cos, inf, isnan, radians, sin, sqrt
 
 import numpy as np
+from numpy.typing import NDArray
 
-from yaop.arrays import Floats, Floats32, Ints, Pixels
-from yaop.geometry.rays import Detail, at, detail_at, height_at, ray_through
+from yaop.arrays import Floats, Floats32, Ints, Mask
+from yaop.geometry.rays import Detail, at, detail_at, plane_at, ray_through
 from yaop.geometry.sight import Sight
 from yaop.kernels import kernel
 
-SUN_BEARING, SUN_ALTITUDE = 315.0, 45.0
+_BEARING, _ALTITUDE = radians(315), radians(45)
+_SUN = sin(_BEARING) * cos(_ALTITUDE), cos(_BEARING) * cos(_ALTITUDE), sin(_ALTITUDE)
 
 
 @kernel(_nrt=False, fastmath={"contract"})
-def _light(
-    table: Ints, detail: Detail, coefficients: Floats, per_metre: Floats, sun: Floats, near: Floats32, light: Floats32
+def _shade(
+    table: Ints,
+    detail: Detail,
+    coefficients: Floats,
+    per_metre: Floats,
+    strength: float,
+    near: Floats32,
+    image: NDArray[np.uint8],
+    done: Mask,
 ) -> bool:
-    """Fill in how brightly each pixel's ground is lit, level ground being 1. Says whether it lacked no page."""
+    """Light every pixel that is not yet done, and say whether all now are."""
     finished = True
-    for y in range(light.shape[0]):
-        for x in range(light.shape[1]):
-            if near[y, x] > 0 and light[y, x] < 0:
-                ray, depth = ray_through(coefficients, x + 0.5, y + 0.5), 1 / np.float64(near[y, x])
-                col, row = at(ray[0], depth), at(ray[1], depth)
-                level, scale, _ = detail_at(detail, depth)
-                step = 0.5 / scale
-                right, left = (
-                    height_at(table, level, scale, col + step, row),
-                    height_at(table, level, scale, col - step, row),
-                )
-                below, above = (
-                    height_at(table, level, scale, col, row + step),
-                    height_at(table, level, scale, col, row - step),
-                )
-                if right == inf or left == inf or below == inf or above == inf:
-                    finished = False
-                    continue
-                by_east = ((right - left) * per_metre[0, 0] + (below - above) * per_metre[1, 0]) * scale
-                by_north = ((right - left) * per_metre[0, 1] + (below - above) * per_metre[1, 1]) * scale
-                lit = (sun[2] - by_east * sun[0] - by_north * sun[1]) / sqrt(1 + by_east**2 + by_north**2) / sun[2]
-                light[y, x] = 1.0 if isnan(lit) else max(lit, 0.0)
+    for y in range(done.shape[0]):
+        for x in range(done.shape[1]):
+            if done[y, x] or near[y, x] == 0:
+                continue
+            ray, depth = ray_through(coefficients, x + 0.5, y + 0.5), 1 / np.float64(near[y, x])
+            col, row = at(ray[0], depth), at(ray[1], depth)
+            level, scale, _ = detail_at(detail, depth)
+            # The rise across a whole cell changes smoothly, where a single cell's slope would show as a facet.
+            step, by_col, by_row, done[y, x] = 0.5 / scale, 0.0, 0.0, True
+            for side in (-1, 1):
+                beside = plane_at(table, level, scale, col + side * step, row)[0]
+                beyond = plane_at(table, level, scale, col, row + side * step)[0]
+                by_col, by_row = by_col + side * scale * beside, by_row + side * scale * beyond
+                done[y, x] &= beside != inf and beyond != inf
+            finished &= done[y, x]
+            east = by_col * per_metre[0, 0] + by_row * per_metre[1, 0]
+            north = by_col * per_metre[0, 1] + by_row * per_metre[1, 1]
+            lit = (1 - (east * _SUN[0] + north * _SUN[1]) / _SUN[2]) / sqrt(1 + east**2 + north**2)
+            if done[y, x] and not isnan(lit):
+                for channel in range(3):
+                    image[y, x, channel] = min(image[y, x, channel] * (1 + strength * (max(lit, 0) - 1)) + 0.5, 255)
     return finished
 
 
-def shaded(image: Pixels, sight: Sight, near: Floats32, strength: float) -> Pixels:
-    """A picture lit by a sun in the north-west. Level ground keeps its colour; strength runs from 0 to 1."""
-    bearing, altitude = radians(SUN_BEARING), radians(SUN_ALTITUDE)
-    sun = np.array([sin(bearing) * cos(altitude), cos(bearing) * cos(altitude), sin(altitude)])
-    light, rays = np.full(image.shape[:2], -1, np.float32), sight.grid_rays
+def shade(image: NDArray[np.uint8], sight: Sight, near: Floats32, strength: float) -> None:
+    """Light a picture by a sun in the north-west. Level ground keeps its colour; strength runs from 0 to 1."""
+    rays, done = sight.grid_rays, np.zeros(image.shape[:2], np.bool_)
     sight.surface.pages.serve(
-        lambda table: _light(table, sight.detail, rays.coefficients, rays.per_metre, sun, near, light)
+        lambda table: _shade(table, sight.detail, rays.coefficients, rays.per_metre, float(strength), near, image, done)
     )
-    gain = 1 + np.float32(strength) * (light - 1)
-    return np.asarray(np.minimum(image * gain[..., None] + np.float32(0.5), 255), np.uint8)

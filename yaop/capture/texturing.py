@@ -2,132 +2,253 @@
 
 A pixel's depth picks the level whose texels are between a half and a whole pixel wide. Where the ground slants away,
 the pixel covers a long patch, and is the mean of several samples along it; so far slopes neither shimmer nor blur.
+
+A row goes through several short loops, since all but the one that reads the pages can then use vector instructions.
 """
 
+# The kernels name each number's width, to fit more in a vector, and mypy does not count those as int and float.
+# mypy: disable-error-code="arg-type, assignment"
+
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from yaop.arrays import Floats, Floats32, Ints, Mask, Pixels
-from yaop.geometry.paging import STRIDE, find_page, peek
+from yaop.arrays import Floats32, Ints, Mask
+from yaop.geometry.grid import GridRays
+from yaop.geometry.paging import STRIDE, Pages, find_page, peek
 from yaop.geometry.pyramid import SHIFT, SIDE
-from yaop.geometry.rays import at, polynomial
+from yaop.geometry.rays import polynomial
 from yaop.kernels import kernel
+
+Words = NDArray[np.uint32]
 
 _FRACTION = 8
 """Bits of a position that lie below the texel."""
 _ONE = 1 << _FRACTION
-_LANES = 0x00FF00FF00FF00FF
-_HALVES = 0x0080008000800080
+_PAGE_SHIFT = _FRACTION + SHIFT
 _ONE_SAMPLE = 1.25
 """The length of patch, in texels, that a single sample still serves."""
 _MOST_SAMPLES = 8
+_GROUP = 4
+"""Neighbouring pixels whose patches are taken to have one shape."""
+_NOT_PLAIN = 0x80008000
+_ALTERNATE = np.uint32(0x00FF00FF)
+
+
+class _Row(NamedTuple):
+    """Room for one row's work. A sample is two pairs of texels, and a position between them."""
+
+    places: Floats32
+    """This row's and the next one's columns and rows in the imagery, counted from the camera."""
+    pages: Words
+    offsets: Words
+    upper: Ints
+    lower: Ints
+    fractions: Words
+    colours: Words
+    patches: Ints
+    """Pairs: a group's first pixel, and how many samples each of its pixels has. They follow the row's own."""
+
+
+@kernel(_nrt=False, fastmath={"contract"})
+def _place(coefficients: Floats32, near: Floats32, y: int, cols: Floats32, rows: Floats32) -> None:
+    """Where a row of pixels falls in the imagery; not finite where it meets no ground."""
+    middle, width = np.float32(y + 0.5), len(cols)
+    for x in range(width):
+        depth, centre = np.float32(1) / near[x], np.float32(np.int32(x)) + np.float32(0.5)
+        across, down = polynomial(coefficients, 0, centre, middle), polynomial(coefficients, 1, centre, middle)
+        cols[x], rows[x] = depth * (across[1] + depth * across[2]), depth * (down[1] + depth * down[2])
 
 
 @kernel(_nrt=False, forceinline=True)
-def _blend(page: int, x: int, y: int) -> int:
-    """Bilinear red, blue, green and alpha, in 16 bits each. Four channels share each multiplication."""
-    address = page + 4 * ((y >> _FRACTION & SIDE - 1) * STRIDE + (x >> _FRACTION & SIDE - 1))
-    upper, lower = peek(address, np.int64), peek(address + 4 * STRIDE, np.int64)
-    right, down = x & _ONE - 1, y & _ONE - 1
-    even = (upper & _LANES) * (_ONE - down) + (lower & _LANES) * down + _HALVES >> 8 & _LANES
-    odd = (upper >> 8 & _LANES) * (_ONE - down) + (lower >> 8 & _LANES) * down + _HALVES >> 8 & _LANES
-    first, second = even & 0xFFFFFFFF | odd << 32, even >> 32 | odd >> 32 << 32
-    return first * (_ONE - right) + second * right + _HALVES >> 8 & _LANES  # type: ignore[no-any-return]
+def _offset(u: int, v: int) -> int:
+    """Of a position's texel from the start of its page, in bytes."""
+    return 4 * ((v >> _FRACTION & SIDE - 1) * STRIDE + (u >> _FRACTION & SIDE - 1))
 
 
 @kernel(_nrt=False, forceinline=True)
-def _samples(length_2: float) -> int:
-    return min(max(int(sqrt(length_2) + 2 - _ONE_SAMPLE), 1), _MOST_SAMPLES)
+def _fractions(u: int, v: int) -> int:
+    return u & _ONE - 1 | (v & _ONE - 1) << _FRACTION
+
+
+@kernel(_nrt=False, fastmath={"contract"})
+def _address(here: Floats32, there: Floats32, u0: int, v0: int, pages: Words, offsets: Words, fractions: Words) -> None:
+    """For pixels that one sample of level 0 serves: their page, counted from the camera's, and their place in it."""
+    cols, rows, next_cols, next_rows = here[0], here[1], there[0], there[1]
+    longest, one = np.float32(_ONE_SAMPLE**2), np.float32(_ONE)
+    for x in range(len(pages)):
+        ax, ay, bx, by = cols[x + 1] - cols[x], rows[x + 1] - rows[x], next_cols[x] - cols[x], next_rows[x] - rows[x]
+        plain = (ax * ax + ay * ay < longest) & (bx * bx + by * by < longest)
+        u, v = np.uint32(np.int32(cols[x] * one) + u0), np.uint32(np.int32(rows[x] * one) + v0)
+        pages[x] = (u >> _PAGE_SHIFT | v >> _PAGE_SHIFT << 16) if plain else _NOT_PLAIN
+        offsets[x], fractions[x] = _offset(u, v), _fractions(u, v)
 
 
 @kernel(_nrt=False, forceinline=True, fastmath={"contract"})
-def _place(coefficients: Floats, near: Floats32, y: int, cols: Floats, rows: Floats) -> None:
-    """Where a row of pixels falls in the imagery; NaN where it meets no ground."""
-    for x in range(len(cols)):
-        depth = 1 / np.float64(near[x]) if near[x] > 0 else np.nan
-        cols[x] = at(polynomial(coefficients, 0, x + 0.5, y + 0.5), depth)
-        rows[x] = at(polynomial(coefficients, 1, x + 0.5, y + 0.5), depth)
+def _side(start: Floats32, end: Floats32, x: int, step: int) -> tuple[float, float, float]:
+    """A side of a group's patches, and its length: the shorter of its outer pixels', as one may lie on a skyline."""
+    side = 0.0, 0.0, np.inf
+    for pixel in (x, x + _GROUP - 1):
+        cols, rows = end[0, pixel + step] - start[0, pixel], end[1, pixel + step] - start[1, pixel]
+        length_2 = cols * cols + rows * rows
+        if length_2 < side[2]:
+            side = np.float64(cols), np.float64(rows), np.float64(length_2)
+    return side[0], side[1], sqrt(side[2]) if side[2] < np.inf else 0.0
 
 
-@kernel(_nrt=False, fastmath={"contract"})
-def _patch(table: Ints, level: int, col: float, row: float, sides: tuple[float, float, float, float]) -> int:
-    """The mean over a parallelogram with these sides in level 0's texels, or -1 if a page is missing."""
-    scale = 1 / (1 << level)
-    across_2, down_2 = (sides[0] ** 2 + sides[1] ** 2) * scale**2, (sides[2] ** 2 + sides[3] ** 2) * scale**2
-    if max(across_2, down_2) > _MOST_SAMPLES**2:
-        level, scale, across_2, down_2 = level + 1, scale / 2, across_2 / 4, down_2 / 4
-    columns, lines, unit = _samples(across_2), _samples(down_2), scale * _ONE
+@kernel(_nrt=False, forceinline=True, fastmath={"contract"})
+def _spread(side: tuple[float, float, float], scale: float) -> tuple[int, int, int]:
+    """How many samples lie along a side, and the step between them."""
+    length = side[2] * scale
+    count = max(int(min(length + 2 - _ONE_SAMPLE, _MOST_SAMPLES)), 1)
     # At a skyline the next pixel is far away, and the ground between is hidden: the patch stays short.
-    across, down = unit / max(columns, sqrt(across_2) / 2), unit / max(lines, sqrt(down_2) / 2)
-    ax, ay, bx, by = int(sides[0] * across), int(sides[1] * across), int(sides[2] * down), int(sides[3] * down)
-    first_x = int(col * unit) - (_ONE + ax * (columns - 1) + bx * (lines - 1) >> 1)
-    first_y = int(row * unit) - (_ONE + ay * (columns - 1) + by * (lines - 1) >> 1)
-    total, page, page_col, page_row = 0, 0, 0, 0
-    for i in range(columns):
-        x, y = first_x + i * ax, first_y + i * ay
-        for _ in range(lines):
-            if page == 0 or x >> _FRACTION + SHIFT != page_col or y >> _FRACTION + SHIFT != page_row:
-                page_col, page_row = x >> _FRACTION + SHIFT, y >> _FRACTION + SHIFT
+    part = scale * _ONE / max(count, length / 2)
+    return count, int(side[0] * part), int(side[1] * part)
+
+
+@kernel(_nrt=False, forceinline=True, fastmath={"contract"})
+def _patches(
+    table: Ints, row: _Row, here: Floats32, there: Floats32, eye: tuple[float, float], x: int, level: int, first: int
+) -> int:
+    """Gather a group's samples, from slot `first` on. Returns how many each pixel has, or 0 if a page is missing."""
+    across, down = _side(here, here, x, 1), _side(here, there, x, 0)
+    level += max(across[2], down[2]) > _MOST_SAMPLES << level
+    scale = 1 / (1 << level)
+    (columns, ax, ay), (lines, bx, by) = _spread(across, scale), _spread(down, scale)
+    back_u, back_v = (
+        _ONE + ax * (columns - 1) + bx * (lines - 1) >> 1,
+        _ONE + ay * (columns - 1) + by * (lines - 1) >> 1,
+    )
+    page, page_col, page_row = 0, 0, 0
+    for member in range(_GROUP):
+        col, line, slot = here[0, np.uint64(x + member)], here[1, np.uint64(x + member)], np.uint64(first + member)
+        if not abs(col) < np.inf:
+            for unused in range(first + member, first + _GROUP * columns * lines, _GROUP):
+                row.upper[unused] = row.lower[unused] = 0
+            continue
+        u, v, along = int((eye[0] + col) * scale * _ONE) - back_u, int((eye[1] + line) * scale * _ONE) - back_v, 0
+        for _ in range(columns * lines):
+            if page == 0 or u >> _PAGE_SHIFT != page_col or v >> _PAGE_SHIFT != page_row:
+                page_col, page_row = u >> _PAGE_SHIFT, v >> _PAGE_SHIFT
                 page = find_page(table, level, page_col, page_row)
                 if page == 0:
-                    return -1
-            total += _blend(page, x, y)
-            x, y = x + bx, y + by
-    share = np.int64(np.float32(65536) / np.float32(columns * lines))
-    even, odd = (total & 0xFFFF0000FFFF) * share, (total >> 16 & 0xFFFF0000FFFF) * share
-    return (even + 0x800000008000 >> 16 & 0xFF000000FF) | (odd + 0x800000008000 & 0xFF000000FF0000)  # type: ignore[return-value]
+                    return 0
+            address = page + _offset(u, v)
+            row.upper[slot], row.lower[slot] = peek(address, np.int64), peek(address + 4 * STRIDE, np.int64)
+            row.fractions[slot] = _fractions(u, v)
+            u, v, along, slot = u + bx, v + by, along + 1, slot + np.uint64(_GROUP)
+            if along == lines:
+                u, v, along = u + ax - bx * lines, v + ay - by * lines, 0
+    return columns * lines
+
+
+@kernel(_nrt=False, forceinline=True)
+def _mix(first: np.uint32, second: np.uint32, share: np.uint32) -> np.uint32:
+    """Between two colours. Alternate channels share each multiplication."""
+    rest, half = np.uint32(_ONE - share), np.uint32(0x00800080)
+    even = np.uint32((first & _ALTERNATE) * rest + (second & _ALTERNATE) * share + half)
+    odd = np.uint32(np.uint32(first >> 8 & _ALTERNATE) * rest + np.uint32(second >> 8 & _ALTERNATE) * share + half)
+    return np.uint32(np.uint32(even >> 8 & _ALTERNATE) | np.uint32(odd & ~_ALTERNATE))
+
+
+@kernel(_nrt=False)
+def _blend(upper: Ints, lower: Ints, fractions: Words, colours: Words) -> None:
+    for i in range(len(colours)):
+        right, down = np.uint32(fractions[i] & _ONE - 1), np.uint32(fractions[i] >> _FRACTION)
+        first = _mix(np.uint32(upper[i]), np.uint32(lower[i]), down)
+        colours[i] = _mix(first, _mix(np.uint32(upper[i] >> 32), np.uint32(lower[i] >> 32), down), right)
+
+
+@kernel(_nrt=False, forceinline=True)
+def _average(colours: Words, first: int, count: int, line: Words, x: int) -> None:
+    """Colour a group's pixels with the means of their samples. Alternate channels share each sum."""
+    share = np.int64(np.float32(65536) / np.float32(count))
+    for member in range(_GROUP):
+        even = odd = 0
+        for sample in range(count):
+            colour = np.int64(colours[np.uint64(first + sample * _GROUP + member)])
+            even, odd = even + (colour & 0xFF00FF), odd + (colour >> 8 & 0xFF00FF)
+        even = (even & 0xFFFF | even >> 16 << 32) * share + 0x8000_0000_8000
+        odd = (odd & 0xFFFF | odd >> 16 << 32) * share + 0x8000_0000_8000
+        line[np.uint64(x + member)] = even >> 16 & 0xFF | odd >> 8 & 0xFF00 | even >> 32 & 0xFF0000 | odd >> 48 << 24
 
 
 @kernel(_nrt=False, fastmath={"contract"})
-def paint(
+def _paint(
     table: Ints,
-    coefficients: Floats,
+    coefficients: Floats32,
+    eye: tuple[float, float],
     texels_per_m: float,
     near: Floats32,
-    places: Floats,
-    image: Pixels,
-    drawn: Mask,
+    row: _Row,
+    image: Words,
     done: Mask,
 ) -> bool:
-    """Colour every row that is not yet done, and say whether all now are.
-
-    `texels_per_m` is a pixel's width in texels for each metre of depth. `places` is room for two rows' positions.
-    """
-    height, width = drawn.shape
-    finished, placed = True, -1
+    """Colour every row that is not yet done, and say whether all now are."""
+    height, width = image.shape
+    finished, placed, within = True, -1, (1 << _PAGE_SHIFT) - 1
+    u0, v0 = int(eye[0] * _ONE) - _ONE // 2, int(eye[1] * _ONE) - _ONE // 2
     for y in range(height):
         if done[y]:
             continue
-        other = y + 1 if y + 1 < height else y - 1
-        here, there = places[y & 1], places[other & 1]
+        here, there, nearness, line = row.places[y & 1], row.places[~y & 1], near[y], image[y]
         if placed != y:
-            _place(coefficients, near[y], y, here[0], here[1])
-        _place(coefficients, near[other], other, there[0], there[1])
-        here[0, width], here[1, width], placed = here[0, width - 2], here[1, width - 2], other
-        cols, rows, next_cols, next_rows = here[0], here[1], there[0], there[1]
-        nearness, line, covered = near[y], image[y], drawn[y]
-        page, page_col, page_row, done[y] = 0, 0, 0, True
-        for x in range(width):
-            col, row, colour = cols[x], rows[x], 0
-            if nearness[x] > 0:
-                ax, ay, bx, by = cols[x + 1] - col, rows[x + 1] - row, next_cols[x] - col, next_rows[x] - row
-                across_2, down_2 = ax * ax + ay * ay, bx * bx + by * by
-                if across_2 < _ONE_SAMPLE**2 and down_2 < _ONE_SAMPLE**2:
-                    u, v = int(col * _ONE) - _ONE // 2, int(row * _ONE) - _ONE // 2
-                    if page == 0 or u >> _FRACTION + SHIFT != page_col or v >> _FRACTION + SHIFT != page_row:
-                        page_col, page_row = u >> _FRACTION + SHIFT, v >> _FRACTION + SHIFT
-                        page = find_page(table, 0, page_col, page_row)
-                    colour = _blend(page, u, v) if page else -1
-                else:
-                    level = 0
-                    while nearness[x] * (2 << level) <= texels_per_m:
-                        level += 1
-                    ax, ay = (ax, ay) if across_2 > 0 else (0.0, 0.0)
-                    bx, by = (bx, by) if down_2 > 0 else (0.0, 0.0)
-                    colour = _patch(table, level, col, row, (ax, ay, bx, by))
-                if colour < 0:
-                    done[y] = finished = False
-            line[x, 0], line[x, 1], line[x, 2] = colour & 255, colour >> 32 & 255, colour >> 16 & 255
-            covered[x] = colour >> 55
+            _place(coefficients, nearness, y, here[0], here[1])
+        _place(coefficients, near[y + 1], y + 1, there[0], there[1])
+        _address(here, there, u0 & within, v0 & within, row.pages, row.offsets, row.fractions)
+
+        placed, complete, count, groups = y + 1, True, width, 0
+        key, page = _NOT_PLAIN, 0
+        for x in range(0, width, _GROUP):
+            a, b, c, d = (
+                row.pages[np.uint64(x)],
+                row.pages[np.uint64(x + 1)],
+                row.pages[np.uint64(x + 2)],
+                row.pages[np.uint64(x + 3)],
+            )
+            if a == b == c == d != _NOT_PLAIN:
+                if a != key:
+                    key = a
+                    page = find_page(
+                        table, 0, (u0 >> _PAGE_SHIFT) + np.int16(a), (v0 >> _PAGE_SHIFT) + np.int16(a >> 16)
+                    )
+                    complete &= page != 0
+                for member in range(_GROUP if page else 0):
+                    slot = np.uint64(x + member)
+                    address = page + np.int64(row.offsets[slot])
+                    row.upper[slot], row.lower[slot] = peek(address, np.int64), peek(address + 4 * STRIDE, np.int64)
+                continue
+            nearest, level = max(nearness[x], nearness[x + 1], nearness[x + 2], nearness[x + 3]), 0
+            if nearest == 0:
+                for member in range(_GROUP):
+                    row.upper[np.uint64(x + member)] = row.lower[np.uint64(x + member)] = 0
+                continue
+            while nearest * (2 << level) <= texels_per_m:
+                level += 1
+            each = _patches(table, row, here, there, eye, x, level, count)
+            row.patches[groups, 0], row.patches[groups, 1] = x, each
+            complete, count, groups = complete and each > 0, count + _GROUP * each, groups + 1
+        done[y], finished = complete, finished and complete
+        if complete:
+            _blend(row.upper, row.lower, row.fractions, line)
+            _blend(row.upper[width:], row.lower[width:], row.fractions[width:], row.colours[: count - width])
+            first = 0
+            for group in range(groups):
+                _average(row.colours, first, row.patches[group, 1], line, row.patches[group, 0])
+                first += _GROUP * row.patches[group, 1]
     return finished
+
+
+def paint(pages: Pages, rays: GridRays, focal_px: float, near: Floats32, size: tuple[int, int]) -> NDArray[np.uint8]:
+    """The picture, of this width and height, as RGBA in which alpha says where there is imagery."""
+    width, height = size[0] + -size[0] % _GROUP, size[1]
+    room = width * (1 + _MOST_SAMPLES**2)
+    (keys, offsets), (upper, lower) = np.empty((2, width), np.uint32), np.empty((2, room), np.int64)
+    places, (fractions, colours) = np.empty((2, 2, width + 1), np.float32), np.empty((2, room), np.uint32)
+    row = _Row(places, keys, offsets, upper, lower, fractions, colours, np.empty((width, 2), np.int64))
+    image, done = np.empty((height, width), np.uint32), np.zeros(height, np.bool_)
+    eye, terms = tuple(rays.coefficients[:2, 0].tolist()), rays.coefficients.astype(np.float32)
+    pages.serve(lambda table: _paint(table, terms, eye, 1 / (focal_px * rays.cell_m), near, row, image, done))
+    return image.view(np.uint8).reshape(height, width, 4)[:, : size[0]]

@@ -98,7 +98,7 @@ class Projector:
     def appearances(self, image: Image, outlines: Iterable[BaseGeometry]) -> list[Appearance | None]:
         """For each outline, its box and visible fraction in an image, or None if the image shows none of it."""
         sight, drawn = self.sight(image), self._drawn(image)
-        return [sight and appearance(sight, self._draped(sight.surface, outline), drawn) for outline in outlines]
+        return [appearance(sight, self._draped(sight.surface, one), drawn) if sight else None for one in outlines]
 
     def appearance(self, image: Image, outline: BaseGeometry) -> Appearance | None:
         """`appearances` for one outline."""
@@ -129,4 +129,4 @@ class Projector:
     def outline_of(self, image: Image, box: Box, *, inscribed: bool = True) -> Polygon | None:
         """The ground in a box (see `ground_outline`), or None if the image has no camera or the box shows no ground."""
         sight = self.sight(image)
-        return sight and ground_outline(sight, box, inscribed=inscribed)
+        return ground_outline(sight, box, inscribed=inscribed) if sight else None

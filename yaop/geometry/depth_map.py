@@ -1,122 +1,155 @@
 """The depth of every pixel, from few rays where the ground is smooth and from one each where it is not.
 
-A lattice of rays is cast. Each square between them is halved: a new point is first guessed from its neighbours, and
-is cast only if the guess is off the ground by more than a fraction of a pixel. A square whose five new points were
-all guessed right is filled in. The map holds nearness, 1 / depth, which is linear across the picture of a plane.
+A lattice of rays is cast, and its spacing is halved until it is a pixel. Each new point is guessed from its
+neighbours. Beside a point whose own guess was off the ground, the guess is checked against the terrain and corrected;
+at a skyline, a ray is cast. The map holds nearness, 1 / depth, which is linear across the picture of a plane.
 """
 
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from yaop.arrays import Floats, Floats32, Ints
-from yaop.geometry.rays import Detail, at, detail_at, height_at, ray_through, trace
+from yaop.geometry.camera import ground_sample_m
+from yaop.geometry.rays import Detail, at, detail_at, plane_at, ray_through, trace
 from yaop.geometry.sight import Sight
 from yaop.kernels import kernel
 
-STEP = 8
-_TOLERANCE_PX = 0.25
-_UNKNOWN = -1.0
+_TOLERANCE_PX = 0.5
+"""Of a guess, before its correction. On smooth ground, the next guesses beside it are four times better."""
+_SKYLINE = 4.0
+"""Neighbours whose depths differ by this many times their spacing may have a skyline between them."""
+
+Flags = NDArray[np.uint8]
 
 
-@kernel(_nrt=False, fastmath={"contract"})
-def _settle(
-    table: Ints,
-    detail: Detail,
-    coefficients: Floats,
-    lens: tuple[float, float],
-    x: int,
-    y: int,
-    guess: float,
-    start: float,
-) -> float:
-    """A pixel's nearness: the guess itself if that is good enough, 0 for no ground, and NaN if a page is missing."""
-    ray = ray_through(coefficients, x + 0.5, y + 0.5)
-    if guess > 0:
-        depth = 1 / np.float64(guess)
-        level, scale, _ = detail_at(detail, depth)
-        gap = at(ray[2], depth) - height_at(table, level, scale, at(ray[0], depth), at(ray[1], depth))
-        # An error in height moves a point across the picture by as much as its ray leans from the vertical.
-        allowed, cell_m = lens
-        lean_2 = max((ray[0][1] ** 2 + ray[1][1] ** 2) * cell_m**2, 0.04)
-        if gap * gap * lean_2 < (allowed * depth) ** 2:
-            return guess
-    depth = trace(table, detail, ray, start, detail.far_m)
-    if depth < 0 and start > 0:
-        depth = trace(table, detail, ray, 0.0, detail.far_m)
-    return 0.0 if depth <= 0 else 1 / depth
+class _Stage(NamedTuple):
+    detail: Detail
+    spacing_px: int
+    """Of the finer lattice."""
+    pixel: float
+    """A pixel's width at a depth of one metre."""
+    cell_m: float
 
 
 @kernel(_nrt=False, forceinline=True, fastmath={"contract"})
-def _fill(near: Floats32, top: int, left: int, size: int) -> None:
-    a, b, c, d = near[top, left], near[top, left + size], near[top + size, left], near[top + size, left + size]
-    part = np.float32(1 / size)
-    for row in range(size):
-        first, last = a + (c - a) * part * np.float32(row), b + (d - b) * part * np.float32(row)
-        line = near[np.uint64(top + row)]
-        for col in range(size):
-            line[np.uint64(left + col)] = first + (last - first) * part * np.float32(col)
+def _corrected(
+    table: Ints, coefficients: Floats, stage: _Stage, x: float, y: float, nearness: float
+) -> tuple[float, bool]:
+    """A step of Newton's method towards ground that faces the camera, and whether the guess was good already."""
+    ray, depth = ray_through(coefficients, x, y), 1 / np.float64(nearness)
+    level, scale, _ = detail_at(stage.detail, depth)
+    height, by_col, by_row = plane_at(table, level, scale, at(ray[0], depth), at(ray[1], depth))
+    gap, closing = at(ray[2], depth) - height, by_col * ray[0][1] + by_row * ray[1][1] - ray[2][1]
+    # An error in height moves a point across the picture by as much as its ray leans from the vertical.
+    lean_2 = max((ray[0][1] ** 2 + ray[1][1] ** 2) * stage.cell_m**2, 0.04)
+    good = gap * gap * lean_2 < (_TOLERANCE_PX * stage.pixel * depth) ** 2
+    return (closing / (depth * closing + gap) if closing > 0 else 0.0), bool(good)
 
 
-@kernel(_nrt=False)
-def _refine(
-    table: Ints, detail: Detail, coefficients: Floats, lens: tuple[float, float], near: Floats32, stack: Ints
+@kernel(_nrt=False, fastmath={"contract"})
+def _settled(
+    table: Ints, coefficients: Floats, stage: _Stage, x: float, y: float, better: float, farthest: float, nearest: float
+) -> float:
+    """The nearness of a point whose guess was wrong: 0 for no ground, and NaN if a page is missing."""
+    slack = 2 * stage.spacing_px * stage.pixel * nearest
+    if nearest - farthest < _SKYLINE * slack:
+        for _ in range(2):
+            if not max(farthest - slack, 0) < better < nearest + slack:
+                break
+            again, good = _corrected(table, coefficients, stage, x, y, better)
+            if good:
+                return better
+            better = again
+    ray = ray_through(coefficients, x, y)
+    depth = trace(table, stage.detail, ray, 1 / (nearest + slack), stage.detail.far_m)
+    if depth < 0:
+        depth = trace(table, stage.detail, ray, 0.0, stage.detail.far_m)
+    return 0.0 if depth <= 0 else 1 / depth
+
+
+@kernel(_nrt=False, fastmath={"contract"})
+def _halve(
+    table: Ints,
+    coefficients: Floats,
+    stage: _Stage,
+    coarse: Floats32,
+    was_wrong: Flags,
+    fine: Floats32,
+    wrong: Flags,
+    doubtful: Ints,
 ) -> bool:
-    """Fill a map that has only its lattice. Says whether it lacked no page."""
-    finished, half_32 = True, np.float32(0.5)
-    for square_top in range(0, near.shape[0] - 1, STEP):
-        for square_left in range(0, near.shape[1] - 1, STEP):
-            stack[0, 0], stack[0, 1], stack[0, 2], pending = square_top, square_left, STEP, 1
-            while pending:
-                pending -= 1
-                top, left, size = stack[pending, 0], stack[pending, 1], stack[pending, 2]
-                bottom, right, half = top + size, left + size, size >> 1
-                a, b, c, d = near[top, left], near[top, right], near[bottom, left], near[bottom, right]
-                nearest, smooth = max(a, b, c, d), True
-                if nearest > 0:
-                    start = max(1 - size * lens[0] / _TOLERANCE_PX, 0.0) / nearest
-                    guesses = (a + b, a + c, (a + b + c + d) * half_32, b + d, c + d)
-                    for point in range(5):
-                        y, x = top + (0, 1, 1, 1, 2)[point] * half, left + (1, 0, 1, 2, 1)[point] * half
-                        guess = guesses[point] * half_32
-                        if near[y, x] == _UNKNOWN:
-                            found = _settle(table, detail, coefficients, lens, x, y, guess, start)
-                            finished &= not isnan(found)
-                            near[y, x] = 0 if isnan(found) else found
-                        smooth &= near[y, x] == guess
-                if size == STEP and smooth:
-                    # A constant size lets the compiler use vectors for the commonest case.
-                    _fill(near, top, left, STEP)
-                elif smooth:
-                    _fill(near, top, left, size)
-                elif half > 1:
-                    for quarter in range(4):
-                        stack[pending, 0], stack[pending, 1] = (
-                            bottom - half * (1 + quarter // 2),
-                            right - half * (1 + quarter % 2),
-                        )
-                        stack[pending, 2] = half
-                        pending += 1
+    """Fill the next lattice, and flag its wrong guesses. Says whether it lacked no page."""
+    finished, half, last = True, np.float32(0.5), coarse.shape[1] - 1
+    for row in range(len(fine)):
+        above, below, line = coarse[row >> 1], coarse[row + 1 >> 1], fine[row]
+        for col in range(last):
+            left, right = (above[col] + below[col]) * half, (above[col + 1] + below[col + 1]) * half
+            line[2 * col], line[2 * col + 1] = left, (left + right) * half
+        line[2 * last] = (above[last] + below[last]) * half
+
+        # A point is in doubt if a corner of its square was wrong. Most stretches have none, and are passed at once.
+        upper, lower, count = was_wrong[row >> 1], was_wrong[min((row >> 1) + 1, len(coarse) - 1)], 0
+        for first in range(0, last + 1, 16):
+            any_wrong = np.uint8(0)
+            for ahead in range(16):
+                any_wrong |= upper[np.uint64(first + ahead)] | lower[np.uint64(first + ahead)]
+            if any_wrong | upper[first + 16] | lower[first + 16]:
+                for col in range(first, min(first + 16, last + 1)):
+                    doubt = int((upper[col] | upper[col + 1] | lower[col] | lower[col + 1]) > 0)
+                    doubtful[count] = 2 * col
+                    count += doubt & row
+                    doubtful[count] = 2 * col + 1
+                    count += doubt & (col < last)
+
+        y = row * stage.spacing_px + 0.5
+        # With no branch on the outcome in this loop, the processor works on several points at once.
+        failures = 0
+        for index in range(count):
+            col = doubtful[index]
+            guess = line[col]
+            if guess > 0:
+                better, good = _corrected(table, coefficients, stage, col * stage.spacing_px + 0.5, y, guess)
+                grazing = abs(better - guess) > _SKYLINE * stage.pixel * guess
+                line[col], doubtful[failures] = guess if good & grazing else better, col
+                failures += not good
+        for col in doubtful[:failures]:
+            a, b, c, d = above[col >> 1], above[col + 1 >> 1], below[col >> 1], below[col + 1 >> 1]
+            x = col * stage.spacing_px + 0.5
+            found = _settled(table, coefficients, stage, x, y, line[col], min(a, b, c, d), max(a, b, c, d))
+            finished &= not isnan(found)
+            line[col], wrong[row, col] = 0 if isnan(found) else found, 1
     return finished
 
 
-def lattice_of(sight: Sight) -> Floats:
-    """The depth, or NaN, at the centre of every STEP-th pixel, running past the picture's far edges."""
+def lattice_of(sight: Sight) -> tuple[Floats, int]:
+    """The depths, or NaN, at the centres of a lattice of pixels that runs past the picture, and its spacing."""
     view = sight.camera.view
-    xs, ys = (np.arange(0, size + STEP, STEP) + 0.5 for size in (view.width_px, view.height_px))
-    return sight.rough_depths(np.stack(np.meshgrid(xs, ys), -1))
+    spacing = 16 if sight.grid_rays.cell_m >= 8 * ground_sample_m(view) else 8
+    xs, ys = (np.arange(0, size + spacing, spacing) + 0.5 for size in (view.width_px, view.height_px))
+    return sight.rough_depths(np.stack(np.meshgrid(xs, ys), -1)), spacing
 
 
-def nearness_map(sight: Sight, lattice_depths: Floats) -> Floats32:
+def _finer(sight: Sight, stage: _Stage, coarse: Floats32, was_wrong: Flags) -> tuple[Floats32, Flags]:
+    rows, cols = 2 * np.array(coarse.shape) - 1
+    fine, wrong = np.empty((rows, cols), np.float32), np.empty((rows, cols + 16), np.uint8)
+
+    def halved(table: Ints) -> bool:
+        wrong.fill(0)
+        doubtful = np.empty(cols + 2, np.int64)
+        return _halve(table, sight.grid_rays.coefficients, stage, coarse, was_wrong, fine, wrong, doubtful)
+
+    sight.surface.pages.serve(halved)
+    return fine, wrong
+
+
+def nearness_map(sight: Sight, lattice: Floats, spacing: int) -> Floats32:
     """1 / depth at each pixel's centre, and 0 where there is no ground. It is a little larger than the picture."""
-    rows, cols = lattice_depths.shape
-    near = np.empty(((rows - 1) * STEP + 1, (cols - 1) * STEP + 1), np.float32)
-    lens = _TOLERANCE_PX / sight.camera.focal_px, sight.grid_rays.cell_m
-
-    def refined(table: Ints) -> bool:
-        near.fill(_UNKNOWN)
-        near[::STEP, ::STEP] = np.fmax(1 / lattice_depths, 0)
-        return _refine(table, sight.detail, sight.grid_rays.coefficients, lens, near, np.empty((16, 3), np.int64))
-
-    sight.surface.pages.serve(refined)
+    near = np.fmax(1 / lattice, 0).astype(np.float32)
+    wrong = np.ones((len(near), near.shape[1] + 16), np.uint8)
+    while spacing := spacing // 2:
+        stage = _Stage(sight.detail, spacing, 1 / sight.camera.focal_px, sight.grid_rays.cell_m)
+        near, wrong = _finer(sight, stage, near, wrong)
     return near

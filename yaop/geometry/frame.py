@@ -84,7 +84,7 @@ class LocalFrame:
         return shapely.transform(geometry, lambda xy: np.column_stack(self.offset(xy[:, 0], xy[:, 1])))
 
 
-def to_wkb(geometry: BaseGeometry) -> bytes:
+def to_wkb(geometry: shapely.Geometry) -> bytes:
     """A geometry in degrees as it is stored: to about a centimetre, so that no machine's rounding enters a hash."""
     snapped = shapely.set_precision(shapely.make_valid(geometry, method="structure"), 1e-7)
     return shapely.to_wkb(shapely.normalize(snapped), byte_order=1, output_dimension=2)

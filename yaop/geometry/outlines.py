@@ -120,7 +120,7 @@ def ground_outline(sight: Sight, box: Box, *, inscribed: bool = False) -> Polygo
     joined[1::2, ::2] = np.abs(np.diff(depths, axis=0)) < _GRAZING * spacing_m[1:]
     joined[::2, 1::2] = np.abs(np.diff(depths, axis=1)) < _GRAZING * spacing_m[:, 1:]
     stretch = cv2.connectedComponents(joined, connectivity=4)[1][::2, ::2]
-    from_middle = np.hypot(*np.mgrid[-1 : 1 : _LATTICE * 1j, -1 : 1 : _LATTICE * 1j])  # type: ignore[misc]
+    from_middle = np.hypot(*np.mgrid[-1 : 1 : _LATTICE * 1j, -1 : 1 : _LATTICE * 1j])
     votes = np.bincount(stretch.ravel(), (1.5 - from_middle).ravel())[1:]
     if not len(votes):
         return None

@@ -89,15 +89,19 @@ def _cell(page: int, col: int, row: int) -> tuple[float, float, float, float]:
 
 
 @kernel(_nrt=False, forceinline=True, fastmath={"contract"})
-def height_at(table: Ints, level: int, scale: float, col0: float, row0: float) -> float:
-    """The height at a position in level 0's cells: NaN for no data, and infinite if its page is not loaded."""
+def plane_at(table: Ints, level: int, scale: float, col0: float, row0: float) -> Triple:
+    """At a position in level 0's cells: the height, and its rise for each column and each row.
+
+    The height is NaN for no data, and infinite if its page is not loaded.
+    """
     x, y = col0 * scale - 0.5, row0 * scale - 0.5
     col, row = floor(x), floor(y)
     page = find_page(table, level, col >> SHIFT, row >> SHIFT)
     if page == 0:
-        return inf
+        return inf, 0.0, 0.0
     base, by_u, by_v, twist = _cell(page, col, row)
-    return base + by_u * (x - col) + (by_v + twist * (x - col)) * (y - row)
+    u, v = x - col, y - row
+    return base + by_u * u + (by_v + twist * u) * v, (by_u + twist * v) * scale, (by_v + twist * u) * scale
 
 
 @kernel(_nrt=False, fastmath={"contract"})
@@ -175,10 +179,10 @@ def cast(table: Ints, detail: Detail, coefficients: Floats, pixels: Floats, span
 
 @kernel(_nrt=False)
 def sample(table: Ints, level: int, cols: Floats, rows: Floats, heights: Floats) -> bool:
-    """`height_at` for every point whose height is still infinite. Says whether none is left."""
+    """The height of every point whose height is still infinite. Says whether none is left."""
     finished = True
     for i in range(len(heights)):
         if heights[i] == inf:
-            heights[i] = height_at(table, level, 2.0**-level, cols[i], rows[i])
+            heights[i] = plane_at(table, level, 2.0**-level, cols[i], rows[i])[0]
             finished &= heights[i] != inf
     return finished

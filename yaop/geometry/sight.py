@@ -140,7 +140,7 @@ class Sight:
         if known.sum() < 3:
             return None
         local = self.camera.unproject_local(pixels[known], depths[known])
-        hull = shapely.convex_hull(shapely.linestrings(local)).simplify(ground_sample_m(self.camera.view) / 2)
+        hull = shapely.simplify(shapely.convex_hull(shapely.linestrings(local)), ground_sample_m(self.camera.view) / 2)
         if not isinstance(hull, Polygon):
             return None
         lon, lat, _ = self.camera.frame.to_geographic(shapely.get_coordinates(hull, include_z=True))
