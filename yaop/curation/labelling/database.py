@@ -1,8 +1,9 @@
 """Connecting FiftyOne to a database: the user's, else FiftyOne's own, else one that yaop runs."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 
 from yaop.curation.labelling.mongod import running_mongod
@@ -23,7 +24,10 @@ def fiftyone_database(folder: Path) -> Iterator[None]:
     require_extra("label")
     # The environment, because FiftyOne reads its settings again in each process that it starts.
     os.environ["FIFTYONE_DO_NOT_TRACK"] = "true"
-    import fiftyone as fo
+    os.environ.setdefault("FIFTYONE_LOGGING_LEVEL", "WARNING")
+    # Its log binds to standard output when it is imported, and that is kept for a command's result.
+    with redirect_stdout(sys.stderr):
+        import fiftyone as fo
     from fiftyone.core.odm import database
     from pymongo.errors import PyMongoError
 

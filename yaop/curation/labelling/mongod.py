@@ -12,10 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-import platformdirs
 from filelock import FileLock
 
 from yaop import atomic
+from yaop.cache import cache_folder
 from yaop.errors import YaopError
 from yaop.progress import log
 
@@ -38,7 +38,7 @@ async def _install(prefix: Path) -> None:
 
 def installed_mongod() -> Path:
     """The server's executable, which the first call downloads."""
-    prefix = platformdirs.user_cache_path("yaop", ensure_exists=True) / f"mongodb-{_MAJOR_VERSION}"
+    prefix = cache_folder("mongodb") / f"v{_MAJOR_VERSION}"
     with FileLock(prefix.with_suffix(".lock")):
         if not prefix.exists():
             log.info(f"Installing MongoDB from conda-forge into {prefix}. This downloads about 130 MB, once.")

@@ -1,0 +1,83 @@
+import json
+
+import pytest
+
+from tests.builders import make_dataset
+from yaop.curation.labelling.proposals import Choice, accept_proposals, load_proposals
+from yaop.curation.labelling.reviewing import mark_reviewed
+from yaop.dataset.editing import edit_dataset
+from yaop.dataset.store import open_dataset
+from yaop.dataset.truth import truth_of
+from yaop.records.boxes import Boxes, Predictions
+from yaop.records.rows import stable_id
+
+FIRST, SECOND = stable_id("img-000.jpg"), stable_id("img-001.jpg")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Two images that nobody has labelled."""
+    make_dataset(tmp_path / "set", images=2, reviewed=False)
+    with edit_dataset(tmp_path / "set") as dataset:
+        dataset.labels = dataset.labels.without(dataset.labels.column("id"))
+    return tmp_path / "set"
+
+
+@pytest.fixture
+def predictions(tmp_path):
+    boxes = [
+        (FIRST, [10, 10, 20, 20], 0.9),
+        (FIRST, [11, 10, 20, 20], 0.8),
+        (FIRST, [60, 60, 9, 9], 0.1),
+        (SECOND, [80, 80, 30, 30], 0.6),
+    ]
+    entries = [{"image_id": image, "category_id": 1, "bbox": box, "score": score} for image, box, score in boxes]
+    (tmp_path / "pred.json").write_text(json.dumps(entries), encoding="utf-8")
+    return tmp_path / "pred.json"
+
+
+def test_predictions_become_proposals_once_and_are_no_truth(cli, folder, predictions):
+    loaded = cli("proposals", "load", folder, predictions, "--json").json
+    assert loaded == {"proposed": 2, "already_boxed": 1, "below_min_score": 1, "min_score": 0.5}
+    dataset = open_dataset(folder)
+    assert {(label.x1, label.x2, label.score) for label in dataset.labels} == {(10, 30, 0.9), (80, 96, 0.6)}
+    assert load_proposals(folder, predictions).proposed == 0
+    assert open_dataset(folder).hash == dataset.hash
+    mark_reviewed(folder, ["img-000.jpg", "img-001.jpg"])
+    assert len(truth_of(open_dataset(folder)).labels) == 0
+
+
+def test_accepting_by_score_makes_truth_of_those_alone(cli, folder, predictions):
+    load_proposals(folder, predictions)
+    settled = cli("proposals", "accept", folder, "--min-score", 0.7, "--json").json
+    assert settled == {"labels": 1, "images_reviewed": 1, "still_proposed": 1}
+    assert truth_of(open_dataset(folder)).boxes.xyxy.tolist() == [[10, 10, 30, 30]]
+
+
+def test_a_dismissed_proposal_stays_away_and_its_image_stays_unlabelled(cli, folder, predictions):
+    load_proposals(folder, predictions)
+    assert cli("proposals", "dismiss", folder, "--image", "img-001.jpg", "--json").json["images_reviewed"] == 0
+    nearly = Predictions(Boxes.of([[79, 80, 96, 96]], image_id=SECOND, score=0.99))
+    assert load_proposals(folder, nearly).proposed == 0
+    assert accept_proposals(folder, Choice(origin="model")).labels == 1
+
+
+def test_the_detectors_own_threshold_is_the_default(folder):
+    boxes = Boxes.of([[0, 0, 9, 9], [50, 50, 60, 60]], image_id=FIRST, score=[0.3, 0.1])
+    assert load_proposals(folder, Predictions(boxes, min_score=0.2)).proposed == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--image", "img-000"], 'no image "img-000"'),
+        (["--site", "x"], 'no site with the id or name "x"'),
+        (["--min-score", "70"], "from 0 to 1"),
+    ],
+)
+def test_a_mistyped_choice_accepts_nothing(cli, folder, predictions, options, cause):
+    load_proposals(folder, predictions)
+    before = open_dataset(folder).hash
+    outcome = cli("proposals", "accept", folder, *options)
+    assert (outcome.status, open_dataset(folder).hash) == (2, before)
+    assert cause in outcome.err

@@ -1,0 +1,139 @@
+"""`yaop label` as a user runs it: its own process, a real MongoDB and a real browser."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import psutil
+import pymongo
+import pytest
+import requests
+
+import yaop
+from tests.builders import make_dataset
+from yaop.curation.labelling.workplace import workplace
+from yaop.dataset.store import open_dataset
+
+PATIENCE_S = 180
+
+
+@contextmanager
+def running(folder):
+    """The command's process, with its `url` and the `notes` that it printed on the way there."""
+    command = [sys.executable, "-m", "yaop", "label", folder, "--port", "0", "--no-browser", "--no-qa", "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    with psutil.Popen(command, start_new_session=True, **pipes) as process:
+        try:
+            process.notes = ""
+            while not (found := re.search(r"The App is at (\S+)\n", process.notes)):
+                line = process.stderr.readline()
+                assert line, process.notes
+                process.notes += line
+            process.url = found[1]
+            yield process
+        finally:
+            if process.poll() is None:
+                process.kill()
+
+
+def listening(process):
+    family = [process, *process.children(recursive=True)]
+    return {each.name(): c.laddr for each in family for c in each.net_connections() if c.status == psutil.CONN_LISTEN}
+
+
+def press_ctrl_c(process):
+    """Twice, and to the whole process group, as a terminal does for an impatient user."""
+    for _ in range(2):
+        os.killpg(process.pid, signal.SIGINT)
+        time.sleep(0.2)
+
+
+def result_of(process):
+    out, err = process.communicate(timeout=PATIENCE_S)
+    assert process.returncode == 0, err
+    assert "Traceback" not in err
+    return json.loads(out)
+
+
+def test_a_drawn_box_and_a_flagged_site_are_in_the_diff_after_closing(browser, cli, tmp_path):
+    folder = make_dataset(tmp_path, images=1, size=200, sites=True)
+    yaop.commit(folder, "before")
+    with running(folder) as process:
+        page, hosts = browser.new_page(viewport={"width": 1100, "height": 760}), set()
+        page.set_default_timeout(PATIENCE_S * 1000)
+        page.on("requestfinished", lambda request: hosts.add(urlsplit(request.url).hostname))
+        page.goto(process.url)
+        page.get_by_text("Dismiss").click()
+        page.locator("[data-cy=looker]").click()
+
+        page.locator("#modal span:text-is('flag')").click()
+        form = page.locator("[data-cy=operators-prompt-modal]")
+        form.get_by_text("rejected", exact=True).click()
+        form.get_by_text("Reason", exact=True).wait_for()
+        form.get_by_role("textbox").first.fill("earthworks")
+        form.get_by_text("Required property").wait_for(state="hidden")
+        form.get_by_role("button", name="Execute").click()
+        page.get_by_text("1 labels changed status").wait_for()
+
+        page.locator("[data-cy=annotate]").click()
+        page.locator("[data-cy^=annotate-label-]").wait_for()
+        page.locator("[data-cy=detection-mode]").click()
+        page.get_by_text("Click and drag").wait_for()
+        canvas = page.locator("[data-cy=lighter-sample-renderer-canvas]").bounding_box()
+        side = min(canvas["width"], canvas["height"])
+        left, top = canvas["x"] + (canvas["width"] - side) / 2, canvas["y"] + (canvas["height"] - side) / 2
+        with page.expect_response(lambda response: response.request.method == "PATCH" and response.ok):
+            page.mouse.move(left + 0.1 * side, top + 0.1 * side)
+            page.mouse.down()
+            page.mouse.move(left + 0.4 * side, top + 0.25 * side, steps=3)
+            page.mouse.up()
+        page.close()
+        press_ctrl_c(process)
+        assert result_of(process)["changed"]
+
+    assert hosts <= {"127.0.0.1", None}
+    (drawn,) = (label for label in open_dataset(folder).labels if label.origin == "drawn")
+    assert (drawn.x1, drawn.y1, drawn.x2, drawn.y2) == pytest.approx((20, 20, 80, 50), abs=1.5)
+    diff = cli("dataset", "diff", folder).out
+    assert "img-000.jpg: landslide at" in diff
+    assert "Site 0: rejected" in diff
+
+
+def test_a_killed_session_leaves_nothing_running_and_the_next_recovers_its_edits(cli, tmp_path):
+    folder = make_dataset(tmp_path, images=2)
+    with running(folder) as process:
+        servers, children = listening(process), process.children(recursive=True)
+        assert {address.ip for address in servers.values()} == {"127.0.0.1"}
+        second = cli("label", folder)
+        assert (second.status, process.url in second.err) == (2, True)
+        with requests.Session() as client:
+            client.trust_env = False
+            assert client.get(process.url).status_code == 200
+            assert client.get(process.url, headers={"Host": "elsewhere.invalid"}).status_code == 403
+            assert client.get(process.url, headers={"Origin": "http://elsewhere.invalid"}).status_code == 403
+        with pymongo.MongoClient(*servers["mongod"]) as client:
+            name = client.fiftyone.datasets.find_one({"name": workplace(folder).name})["sample_collection_name"]
+            client.fiftyone[name].update_one({"name": "img-001.jpg"}, {"$set": {"tags": ["cloudy"]}})
+        process.kill()
+    assert psutil.wait_procs(children, PATIENCE_S)[1] == []
+
+    with running(folder) as process:
+        process.terminate()
+        result = result_of(process)
+    assert (result["recovered"], result["conflicts"]) == (1, [])
+    assert {image.name: image.flags for image in open_dataset(folder).images if image.flags} == {
+        "img-001.jpg": ("cloudy",)
+    }
+
+
+def test_a_version_or_a_dataset_with_no_pixels_is_refused_at_once(cli, tmp_path):
+    folder = make_dataset(tmp_path, images=1, pixels=None)
+    yaop.commit(folder, "first", tag="v1")
+    assert "versions never change" in cli("label", f"{folder}@v1").err
+    assert "no image with pixels" in cli("label", folder).err

@@ -1,0 +1,105 @@
+import shutil
+
+import numpy as np
+import pytest
+import shapely
+from msgspec.structs import replace
+
+from tests.builders import make_dataset
+from tests.capture.scenes import outline, rendered_dataset
+from yaop.curation.labelling.cards import corners_of
+from yaop.curation.labelling.proposals import Choice, accept_proposals
+from yaop.curation.labelling.sites import outline_site, record_visit
+from yaop.dataset.editing import edit_dataset
+from yaop.dataset.store import open_dataset
+from yaop.dataset.truth import truth_of
+from yaop.errors import InputError
+from yaop.geometry.boxes import iou
+from yaop.records.rows import Label, stable_id
+from yaop.records.table import Table
+
+
+@pytest.fixture(scope="module")
+def surveyed(tmp_path_factory):
+    return open_dataset(rendered_dataset(tmp_path_factory.mktemp("scene")))
+
+
+@pytest.fixture
+def folder(surveyed, tmp_path):
+    """The same views with no labels, and sites known only as points."""
+    shutil.copytree(surveyed.root, tmp_path / "set")
+    with edit_dataset(tmp_path / "set") as dataset:
+        dataset.labels = Table.of(Label)
+        dataset.sites = dataset.sites.upsert(replace(s, geometry=outline(s.name).centroid.wkb) for s in dataset.sites)
+    return tmp_path / "set"
+
+
+def true_boxes(surveyed):
+    """Of the site on the plain, by the name of the image less its suffix."""
+    labels = (label for label in surveyed.labels if surveyed.sites.by_id[label.site_id].name == "plain")
+    return {surveyed.images.by_id[label.image_id].name.removesuffix(".jpg"): label for label in labels}
+
+
+def draw(folder, surveyed, image, number=1):
+    label = replace(true_boxes(surveyed)[image], id=number, origin="drawn", site_id=None)
+    with edit_dataset(folder) as dataset:
+        dataset.labels = dataset.labels.upsert([label])
+    return label
+
+
+def test_one_box_outlines_the_images_site_and_is_proposed_in_its_other_views(folder, surveyed):
+    draw(folder, surveyed, "plain_0_45")
+    outlined = outline_site(folder, 1)
+    dataset = open_dataset(folder)
+    found, true = shapely.from_wkb(dataset.sites.by_id[outlined.site].geometry), outline("plain")
+    assert (outlined.name, len(dataset.sites)) == ("plain", 3)
+    assert found.intersection(true).area / found.union(true).area > 0.85
+    proposals = {label.image_id: label for label in dataset.labels if label.state == "proposed"}
+    for name in ("plain_0_0", "plain_120_30", "plain_240_45"):
+        true_box = true_boxes(surveyed)[name]
+        assert iou(np.array(corners_of(proposals[true_box.image_id])), np.array(corners_of(true_box))) > 0.85
+    assert accept_proposals(folder, Choice(sites=["plain"])).labels == outlined.proposed == len(proposals)
+
+
+def test_a_drawn_box_joins_the_site_and_is_never_overwritten(folder, surveyed):
+    draw(folder, surveyed, "plain_0_45")
+    other = draw(folder, surveyed, "plain_0_0", 2)
+    outlined = outline_site(folder, 1, new=True, name="Gully 7")
+    outline_site(folder, 1)
+    dataset = open_dataset(folder)
+    assert (outlined.linked, dataset.sites.by_id[outlined.site].name, len(dataset.sites)) == (1, "Gully 7", 4)
+    assert [x for x in dataset.labels if x.image_id == other.image_id] == [replace(other, site_id=outlined.site)]
+
+
+def test_an_inventorys_outline_is_not_replaced_unasked(surveyed, tmp_path):
+    folder, label = shutil.copytree(surveyed.root, tmp_path / "set"), true_boxes(surveyed)["plain_0_45"]
+    with pytest.raises(InputError, match="outline from an inventory"):
+        outline_site(folder, label.id)
+    assert open_dataset(folder).hash == surveyed.hash
+    assert outline_site(folder, label.id, overwrite=True).site == label.site_id
+
+
+def test_an_image_with_no_camera_cannot_be_outlined_but_can_be_flagged(tmp_path):
+    folder, label = make_dataset(tmp_path, images=2), stable_id("img-000.jpg", 0)
+    with pytest.raises(InputError, match="no camera"):
+        outline_site(folder, label)
+    assert record_visit(folder, label, "rejected", reason=" Earthwork ", day="2024/5/17").labels_changed == 1
+    truth = truth_of(open_dataset(folder))
+    assert ([x.id for x in truth.rejected], list(truth.reasons.values())) == ([label], ["earthworks"])
+    assert len(truth.labels) == 1
+
+
+def test_a_verdict_can_be_taken_back_on_the_same_day(tmp_path):
+    folder = make_dataset(tmp_path, images=1, sites=True)
+    for status in ("confirmed", "inaccessible", "confirmed", "confirmed"):
+        record_visit(folder, "Site 0", status)
+    dataset = open_dataset(folder)
+    assert (len(dataset.visits), truth_of(dataset).statuses) == (3, {"site-000": "confirmed"})
+
+
+@pytest.mark.parametrize(
+    ("day", "cause"), [("01/02/2024", "ambiguous"), ("soon", "not a date"), ("2999-01-01", "future")]
+)
+def test_a_doubtful_date_is_refused(tmp_path, day, cause):
+    with pytest.raises(InputError, match=cause):
+        record_visit(make_dataset(tmp_path, images=1, sites=True), "site-000", "confirmed", day=day)

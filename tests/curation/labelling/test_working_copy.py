@@ -1,0 +1,237 @@
+"""Against a real MongoDB, with edits made through FiftyOne's own API."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from PIL import ExifTags
+from PIL import Image as Picture
+
+import yaop
+from tests.builders import make_dataset
+from tests.capture.scenes import LAT, LON, rendered_dataset, view_at
+from yaop.curation.labelling.database import fiftyone_database
+from yaop.curation.labelling.proposals import load_proposals
+from yaop.curation.labelling.session import labelling
+from yaop.curation.labelling.sites import record_visit
+from yaop.dataset.blobs import put_blob
+from yaop.dataset.editing import edit_dataset
+from yaop.dataset.store import open_dataset
+from yaop.records.boxes import Boxes, Predictions
+from yaop.records.rows import Label, stable_id
+from yaop.records.table import Table
+
+
+@pytest.fixture(scope="module")
+def fo(tmp_path_factory):
+    with fiftyone_database(tmp_path_factory.mktemp("mongo")):
+        import fiftyone
+
+        yield fiftyone
+
+
+def opened(folder):
+    return labelling(folder, app=False, run_qa=False)
+
+
+def images_of(samples):
+    return samples.select_group_slices() if samples.group_field else samples
+
+
+def sample_named(session, name):
+    return images_of(session.samples).select_by("name", [name]).first()
+
+
+def names_in(session, view):
+    return sorted(session.samples.load_saved_view(view).values("name"))
+
+
+def draw(fo, session, name, box=(0.25, 0.5, 0.25, 0.25)):
+    sample = sample_named(session, name)
+    sample.labels.detections.append(fo.Detection(label="landslide", bounding_box=list(box)))
+    sample.save()
+    return sample
+
+
+def change_image(folder, name, **fields):
+    with edit_dataset(folder) as dataset:
+        dataset.images = dataset.images.upsert([replace(dataset.images.by_id[stable_id(name)], **fields)])
+
+
+@pytest.fixture
+def operate(fo, monkeypatch):
+    """Runs an operator as the App does: the form's defaults, then these answers. Returns what the user is told."""
+    from fiftyone.operators import executor
+
+    from yaop.curation.labelling.server import plugin_folder
+
+    monkeypatch.setattr(fo.config, "plugins_dir", str(plugin_folder()))
+    registry = executor.OperatorRegistry()
+
+    def run(session, name, sample=None, view=None, **answers):
+        operator = registry.get_operator(f"@yaop/labelling/{name}")
+        request = {"dataset_name": session.samples.name, "current_sample": sample and sample.id, "view_name": view}
+        ctx = executor.ExecutionContext(request | {"params": answers}, executor.Executor())
+        fields = operator.resolve_input(ctx).type.properties
+        if "refusal" in fields:
+            return fields["refusal"].view.label
+        ctx.params.update({key: field.default for key, field in fields.items()} | answers)
+        operator.execute(ctx)
+        return ctx.executor._requests[0].params["message"]
+
+    return run
+
+
+def test_reopening_loads_only_what_changed_and_a_sync_with_no_edits_keeps_the_hash(fo, tmp_path):
+    folder = make_dataset(tmp_path, images=4, size=97, sites=True)
+    before = open_dataset(folder).hash
+    with opened(folder) as session:
+        assert session.opened.loaded == 4
+        for sample in session.samples:
+            sample.labels = fo.Detections.from_dict(sample.labels.to_dict())
+            sample.save()
+    assert open_dataset(folder).hash == before
+    with opened(folder) as session:
+        assert session.opened.loaded == 0
+    change_image(folder, "img-002.jpg", split="test")
+    with opened(folder) as session:
+        assert (session.opened.loaded, sample_named(session, "img-002.jpg").split) == (1, "test")
+
+
+def test_a_sites_views_are_one_group_with_its_location_and_the_schema_has_the_signs(fo, tmp_path):
+    folder = make_dataset(tmp_path, images=4, sites=True)
+    with opened(folder) as session:
+        assert session.samples.media_type == "image"
+    for index, (kind, tilt) in enumerate([("multi", 30), ("optimal", 40), ("ortho", 0)]):
+        change_image(folder, f"img-00{index}.jpg", view=view_at(0, 0, 0, tilt, target="site-001", kind=kind))
+    with opened(folder) as session:
+        assert sorted(session.samples.values("name")) == ["img-001.jpg", "img-003.jpg"]
+        group = session.samples.get_group(sample_named(session, "img-001.jpg").group.id)
+        assert {name: sample.kind for name, sample in group.items()} == {
+            "main": "optimal",
+            "ortho": "ortho",
+            "multi-1": "multi",
+        }
+        assert group["ortho"].location.point == pytest.approx([LON, LAT])
+        offered = {a["name"]: a.get("values") for a in session.samples.label_schemas["labels"]["attributes"]}
+        assert (len(offered["signs"]), offered["material"], len(offered["movement"])) == (5, ["soil", "rock"], 3)
+
+
+def test_saved_views_follow_visits_reviews_and_findings(fo, tmp_path, operate):
+    folder = make_dataset(tmp_path, images=3, sites=True)
+    record_visit(folder, "site-000", "rejected", reason="erosion")
+    record_visit(folder, "site-001", "confirmed")
+    change_image(folder, "img-001.jpg", reviewed=False)
+    with edit_dataset(folder) as dataset:
+        label = dataset.labels.by_id[stable_id("img-002.jpg", 0)]
+        dataset.labels = dataset.labels.upsert([replace(label, x2=500)])
+    with labelling(folder, app=False) as session:
+        assert names_in(session, "rejected") == ["img-000.jpg"]
+        assert names_in(session, "unlabelled") == ["img-001.jpg"]
+        assert names_in(session, "unverified") == ["img-002.jpg"]
+        assert names_in(session, "QA: out_of_frame") == ["img-002.jpg"]
+        sample = sample_named(session, "img-002.jpg")
+        assert sample.name in names_in(session, "QA findings")
+        finding = next(each.finding for each in sample.findings.classifications if each.label == "out_of_frame")
+        operate(session, "decide_finding", sample, finding=finding, verdict="dismissed", reason="meant")
+        operate(session, "run_qa")
+        assert "out_of_frame" not in session.samples.distinct("findings.classifications.label")
+    assert open_dataset(folder).decisions.by_id[finding].reason == "meant"
+
+
+def test_edits_survive_an_error_in_the_block_and_so_do_the_users_own_fields(fo, tmp_path):
+    folder = make_dataset(tmp_path, images=2, size=100)
+    with pytest.raises(ZeroDivisionError), opened(folder) as session:
+        sample = draw(fo, session, "img-000.jpg")
+        sample["remark"], sample.labels.detections[1].tags = "mine", ["ask"]
+        sample.save()
+        session.samples.delete_samples(sample_named(session, "img-001.jpg").id)
+        raise ZeroDivisionError
+    assert [(x.x1, x.y1, x.x2, x.y2) for x in open_dataset(folder).labels if x.origin == "drawn"] == [(25, 50, 50, 75)]
+    with opened(folder) as session:
+        assert (session.opened.edited, len(session.samples), session.samples.count_label_tags()) == (0, 2, {"ask": 1})
+        assert sample_named(session, "img-000.jpg").remark == "mine"
+
+
+def test_an_edit_saved_in_the_middle_of_a_sync_is_not_lost(fo, tmp_path, monkeypatch):
+    from yaop.curation.labelling import working_copy
+
+    folder, merge = make_dataset(tmp_path, images=1, size=100), working_copy.merge
+    with opened(folder) as session:
+        sample = draw(fo, session, "img-000.jpg")
+
+        def merge_while_the_user_drags(*arguments):
+            sample.labels.detections[1].bounding_box = [0.1, 0.5, 0.4, 0.25]
+            sample.save()
+            return merge(*arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(working_copy, "merge", merge_while_the_user_drags)
+            session.sync()
+        assert session.sync().conflicts == []
+    assert [label.x1 for label in open_dataset(folder).labels if label.origin == "drawn"] == [10]
+
+
+def test_edits_of_an_image_that_left_the_dataset_wait_for_it(fo, tmp_path):
+    folder = make_dataset(tmp_path, images=2)
+    yaop.commit(folder, "both", tag="both")
+    with opened(folder) as session:
+        draw(fo, session, "img-000.jpg")
+        with edit_dataset(folder) as dataset:
+            dataset.labels, dataset.images = Table.of(Label), dataset.images.without([stable_id("img-000.jpg")])
+        assert [conflict.image for conflict in session.sync().conflicts] == ["img-000.jpg"]
+        assert names_in(session, "conflicts") == ["img-000.jpg"]
+    yaop.commit(folder, "one")
+    yaop.restore(folder, "both")
+    with opened(folder) as session:
+        assert names_in(session, "conflicts") == []
+    assert len(open_dataset(folder).labels) == 3
+
+
+def test_absent_pixels_are_counted_and_a_turned_tiff_is_shown_upright(fo, tmp_path, caplog):
+    folder, file, exif = make_dataset(tmp_path, images=2), io.BytesIO(), Picture.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    stored = np.zeros((20, 40, 3), np.uint8)
+    stored[0, 0] = 255
+    Picture.fromarray(stored).save(file, "TIFF", exif=exif)
+    change_image(folder, "img-000.jpg", pixels=put_blob(folder, file.getvalue(), ".tif"), width_px=20, height_px=40)
+    change_image(folder, "img-001.jpg", pixels=None)
+    with opened(folder) as session:
+        (path,) = session.samples.values("filepath")
+    assert Path(path).suffix == ".png"
+    assert np.array_equal(np.asarray(Picture.open(path)), np.rot90(stored, -1))
+    assert "1 of 2 images have no pixels" in caplog.text
+    assert len(open_dataset(folder).labels) == 2
+
+
+def test_operators_take_one_unsynced_box_to_confirmed_truth_in_every_view(fo, tmp_path, operate):
+    folder = rendered_dataset(tmp_path, sites=False)
+    with opened(folder) as session:
+        main = sample_named(session, "plain_0_0.jpg")
+        assert operate(session, "outline_site", main) == "Draw a box first."
+        draw(fo, session, "plain_120_30.jpg", (0.42, 0.43, 0.16, 0.14))
+        assert "Outlined plain" in operate(session, "outline_site", main, overwrite=True)
+        assert {"plain_0_0.jpg", "plain_0_45.jpg", "plain_240_45.jpg"} <= set(names_in(session, "proposals"))
+        assert "Accepted 1" in operate(session, "settle_proposals", main, scope="image:plain_0_45.jpg")
+        assert "Accepted 2" in operate(session, "settle_proposals", main)
+        assert "in the future" in operate(session, "record_visit", main, date="2999-01-01")
+        operate(session, "record_visit", main)
+        assert [
+            name for name in names_in(session, "unverified") + names_in(session, "unlabelled") if "plain" in name
+        ] == []
+        assert operate(session, "mark_reviewed", view="unlabelled", scope="grid") == "Marked 8 images."
+    dataset = open_dataset(folder)
+    assert sum(label.state == "accepted" for label in dataset.labels) == 4
+    assert [visit.status for visit in dataset.visits] == ["confirmed"]
+
+
+def test_only_the_proposals_that_the_grid_shows_are_accepted(fo, tmp_path, operate):
+    folder = make_dataset(tmp_path, images=1)
+    boxes = Boxes.of([[0, 0, 5, 5], [90, 90, 95, 95]], image_id=stable_id("img-000.jpg"), score=[0.9, 0.6])
+    load_proposals(folder, Predictions(boxes))
+    with opened(folder) as session:
+        session.samples.save_view("sure", session.samples.filter_labels("labels", fo.ViewField("confidence") > 0.8))
+        operate(session, "settle_proposals", view="sure", scope="grid")
+    assert {x.score: x.state for x in open_dataset(folder).labels if x.score} == {0.9: "accepted", 0.6: "proposed"}

@@ -1,0 +1,213 @@
+"""The plugin's operators. Each is a form around one function of the library, with a sync before and after."""
+
+from datetime import date
+from typing import Any, ClassVar
+
+import fiftyone.operators as foo
+from fiftyone.operators import types
+
+from yaop.curation.labelling import forms
+from yaop.curation.labelling.proposals import Choice, accept_proposals, dismiss_proposals
+from yaop.curation.labelling.reviewing import mark_reviewed
+from yaop.curation.labelling.sites import outline_site, record_visit
+from yaop.curation.labelling.working_copy import WorkingCopy, folder_of
+from yaop.curation.qa.decisions import decide
+from yaop.curation.qa.run import qa
+from yaop.errors import InputError, YaopError
+
+
+def _copy_in(ctx: Any) -> WorkingCopy:
+    if (root := folder_of(ctx.dataset)) is None:
+        raise InputError("Open this dataset with `yaop label`.")
+    return WorkingCopy(root, ctx.dataset)
+
+
+class _Operator(foo.Operator):  # type: ignore[misc]
+    NAME: ClassVar[str]
+    LABEL: ClassVar[str]
+    ICON: ClassVar[str]
+    """Of Material Icons."""
+    IN_GRID: ClassVar[bool] = True
+    """Whether the grid has a button for it, as an open image has."""
+
+    @property
+    def config(self) -> Any:
+        return foo.OperatorConfig(
+            name=self.NAME, label=f"yaop: {self.LABEL}", description=self.__doc__, icon=self.ICON, dynamic=True
+        )
+
+    def ask(self, ctx: Any, copy: WorkingCopy, form: Any) -> None:
+        """Add the operator's fields to the form."""
+        form.view("notice", types.Notice(label=self.__doc__))
+
+    def act(self, ctx: Any, copy: WorkingCopy) -> str:
+        """Change the dataset, and say what was done."""
+        raise NotImplementedError
+
+    def resolve_placement(self, ctx: Any) -> Any:
+        if folder_of(ctx.dataset) is None:
+            return None
+        in_grid = self.IN_GRID and not ctx.current_sample
+        place = types.Places.SAMPLES_GRID_ACTIONS if in_grid else types.Places.SAMPLES_VIEWER_ACTIONS
+        return types.Placement(place, types.Button(label=self.LABEL, icon=self.ICON, prompt=True))
+
+    def resolve_input(self, ctx: Any) -> Any:
+        form = types.Object()
+        try:
+            self.ask(ctx, _copy_in(ctx), form)
+        except YaopError as error:
+            forms.refuse(form, str(error))
+        return types.Property(form, view=types.View(label=self.LABEL))
+
+    def execute(self, ctx: Any) -> None:
+        try:
+            copy = _copy_in(ctx)
+            conflicts = copy.sync().conflicts
+            ctx.ops.notify(self.act(ctx, copy), variant="success")
+            conflicts += copy.sync().conflicts
+        except YaopError as error:
+            ctx.ops.notify(str(error), variant="error")
+        else:
+            if conflicts:
+                first = f"{conflicts[0].image}: {conflicts[0].message}"
+                ctx.ops.notify(f'See the saved view "conflicts" ({len(conflicts)} new). {first}.', variant="warning")
+        ctx.ops.clear_selected_labels()
+        ctx.ops.reload_dataset()
+
+
+class Sync(_Operator):
+    """Write the edits to the dataset, and show what has changed there."""
+
+    NAME, LABEL, ICON = "sync", "Sync", "sync"
+
+    def act(self, ctx: Any, copy: WorkingCopy) -> str:
+        return "The dataset and the App agree."
+
+
+class RecordVisit(_Operator):
+    """Flag a site as confirmed, rejected or inaccessible, in all of its views."""
+
+    NAME, LABEL, ICON, IN_GRID = "record_visit", "Record a visit", "flag", False
+
+    def ask(self, ctx: Any, copy: WorkingCopy, form: Any) -> None:
+        if not (subjects := forms.site_choices(ctx, forms.cards_at_hand(ctx, copy))):
+            raise InputError("This image shows no site yet. Draw a box first.")
+        forms.choose(form, "subject", "Site", subjects)
+        forms.choose(form, "status", "What the visit found", {s: s for s in ("confirmed", "rejected", "inaccessible")})
+        if ctx.params.get("status") == "rejected":
+            form.str("reason", label="Reason", description="earthworks, erosion, or another word", required=True)
+        form.str("date", label="Date", description="YYYY-MM-DD", default=date.today().isoformat(), required=True)
+        form.str("observer", label="Observer")
+        form.str("note", label="Note")
+
+    def act(self, ctx: Any, copy: WorkingCopy) -> str:
+        answers = ctx.params
+        kind, _, subject = answers["subject"].partition(":")
+        recorded = record_visit(
+            copy.root,
+            subject if kind == "site" else int(subject),
+            answers["status"],
+            day=answers["date"],
+            reason=answers.get("reason") if answers["status"] == "rejected" else None,
+            observer=answers.get("observer"),
+            note=answers.get("note"),
+        )
+        return f"Recorded {recorded.visits_added} visit; {recorded.labels_changed} labels changed status."
+
+
+class OutlineSite(_Operator):
+    """Cast a box onto the ground as its site's outline, and propose the site in all other views."""
+
+    NAME, LABEL, ICON, IN_GRID = "outline_site", "Outline a site", "landscape", False
+
+    def ask(self, ctx: Any, copy: WorkingCopy, form: Any) -> None:
+        posed = [card for card in forms.cards_at_hand(ctx, copy) if "kind" in card.facts]
+        if not (boxes := forms.box_choices(ctx, posed)):
+            raise InputError("Draw a box first." if posed else "This image has no camera.")
+        forms.choose(form, "box", "Box", boxes)
+        forms.choose(form, "site", "It outlines", {"own": "its own site, or this image's", "new": "a new site"})
+        if ctx.params.get("site") == "new":
+            form.str("name", label="Name of the new site")
+        else:
+            form.bool("overwrite", label="Replace an outline that came from an inventory", view=types.CheckboxView())
+
+    def act(self, ctx: Any, copy: WorkingCopy) -> str:
+        answers = ctx.params
+        outlined = outline_site(
+            copy.root,
+            int(answers["box"]),
+            new=answers["site"] == "new",
+            name=answers.get("name") if answers["site"] == "new" else None,
+            overwrite=bool(answers.get("overwrite")),
+        )
+        return f"Outlined {outlined.name}, and proposed it in {outlined.proposed} other views." + (
+            f" {outlined.linked} more had its box already." if outlined.linked else ""
+        )
+
+
+class SettleProposals(_Operator):
+    """Accept or dismiss proposed boxes, singly or in bulk."""
+
+    NAME, LABEL, ICON = "settle_proposals", "Accept or dismiss proposals", "done_all"
+
+    def ask(self, ctx: Any, copy: WorkingCopy, form: Any) -> None:
+        forms.choose(form, "verdict", "Verdict", {"accept": "accept", "dismiss": "dismiss"})
+        forms.ask_scope(ctx, copy, form, boxes=True)
+
+    def act(self, ctx: Any, copy: WorkingCopy) -> str:
+        accepting = ctx.params["verdict"] == "accept"
+        choice = Choice(labels=forms.labels_in_scope(ctx, copy))
+        settled = (accept_proposals if accepting else dismiss_proposals)(copy.root, choice)
+        return f"{'Accepted' if accepting else 'Dismissed'} {settled.labels}; {settled.still_proposed} are left."
+
+
+class MarkReviewed(_Operator):
+    """Say that images have all their boxes, even if that is none."""
+
+    NAME, LABEL, ICON = "mark_reviewed", "Mark as reviewed", "task_alt"
+
+    def ask(self, ctx: Any, copy: WorkingCopy, form: Any) -> None:
+        forms.choose(form, "mark", "Mark as", {"reviewed": "reviewed", "unlabelled": "not yet labelled"})
+        forms.ask_scope(ctx, copy, form, boxes=False)
+
+    def act(self, ctx: Any, copy: WorkingCopy) -> str:
+        names = [card.name for card in forms.cards_in_scope(ctx, copy)]
+        return f"Marked {mark_reviewed(copy.root, names, reviewed=ctx.params['mark'] == 'reviewed')} images."
+
+
+class DecideFinding(_Operator):
+    """Accept or dismiss a QA finding. The decision is stored with the dataset."""
+
+    NAME, LABEL, ICON, IN_GRID = "decide_finding", "Decide a finding", "rule", False
+
+    def ask(self, ctx: Any, copy: WorkingCopy, form: Any) -> None:
+        found = (remark for card in forms.cards_at_hand(ctx, copy) for remark in card.remarks)
+        if not (remarks := {remark.id: remark for remark in sorted(found, key=lambda remark: remark.rank)}):
+            raise InputError("This image has no open finding.")
+        forms.choose(form, "finding", "Finding", {key: remark.message for key, remark in remarks.items()})
+        verdicts = {"dismissed": "dismiss: it is no fault", "accepted": "accept: it is a fault"}
+        if remedy := remarks.get(ctx.params.get("finding"), next(iter(remarks.values()))).remedy:
+            verdicts["fixed"] = f"accept, and mend the labels ({remedy})"
+        forms.choose(form, "verdict", "Verdict", verdicts)
+        form.str("reason", label="Reason")
+
+    def act(self, ctx: Any, copy: WorkingCopy) -> str:
+        verdict, reason = ctx.params["verdict"], ctx.params.get("reason") or None
+        fix = verdict == "fixed"
+        decide(copy.root, ctx.params["finding"], "accepted" if fix else verdict, reason=reason, fix=fix)
+        return f"The finding is {verdict}."
+
+
+class RunQa(_Operator):
+    """Check the dataset again and renew the QA views. Findings that need predictions come from `yaop qa`."""
+
+    NAME, LABEL, ICON = "run_qa", "Run the QA pass", "fact_check"
+
+    def act(self, ctx: Any, copy: WorkingCopy) -> str:
+        return f"{len(qa(copy.root).findings)} findings."
+
+
+def register(plugin: Any) -> None:
+    """FiftyOne's entry point."""
+    for operator in _Operator.__subclasses__():
+        plugin.register(operator)

@@ -1,0 +1,181 @@
+"""A labelling session, from starting the database to the last sync."""
+
+import os
+import signal
+import threading
+import time
+import webbrowser
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock, Timeout
+
+from yaop.curation.labelling.database import fiftyone_database
+from yaop.curation.labelling.merging import Conflict, conflicts_of
+from yaop.curation.labelling.proposals import load_proposals
+from yaop.curation.labelling.workplace import workplace
+from yaop.curation.qa.last_run import last_findings
+from yaop.curation.qa.run import qa
+from yaop.dataset.editing import writable_root
+from yaop.dataset.store import Dataset, open_dataset
+from yaop.errors import InputError, require_extra
+from yaop.progress import log
+from yaop.records.boxes import Predictions
+
+if TYPE_CHECKING:
+    from yaop.curation.labelling.working_copy import Synced, WorkingCopy
+
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+@dataclass
+class Session:
+    """An open working copy. `samples` is its `fiftyone.Dataset`, which may be edited from Python too."""
+
+    copy: "WorkingCopy"
+    opened: "Synced"
+    """What the first sync did: its edits are those recovered from a session that did not end well."""
+    url: str | None = None
+
+    @property
+    def samples(self) -> Any:
+        return self.copy.samples
+
+    def sync(self) -> "Synced":
+        """Merge the edits so far into the dataset, and show its other changes."""
+        return self.copy.sync()
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """What a session came to."""
+
+    changed: bool
+    version: str
+    """The hash of the dataset afterwards."""
+    loaded: int
+    """Samples written at the start; 0 for a dataset that had not changed."""
+    recovered: int
+    """Images whose edits an earlier session had left unsynced."""
+    conflicts: list[Conflict]
+    """Those that the dataset's images are flagged with, old or new."""
+
+
+def _require_pixels(dataset: Dataset) -> None:
+    absent = sum(dataset.pixels_path(image) is None for image in dataset.images)
+    if absent == len(dataset.images):
+        raise InputError(
+            f"{dataset} has no image with pixels to label. Add them with `dataset import --images` or `capture render`."
+        )
+    if absent:
+        log.warning(f"{absent} of {len(dataset.images)} images have no pixels here, and are not shown.")
+
+
+@contextmanager
+def _alone(root: Path) -> Iterator[Path]:
+    """Hold the dataset's working copy, and yield the file in which to leave the App's address."""
+    address = workplace(root) / "address.txt"
+    try:
+        lock = FileLock(workplace(root) / "session.lock").acquire(blocking=False)
+    except Timeout:
+        where = f" at {address.read_text(encoding='utf-8')}" if address.exists() else ""
+        raise InputError(f"{root} is already open for labelling{where}. Use that session, or end it first.") from None
+    with lock:
+        address.unlink(missing_ok=True)
+        yield address
+
+
+@contextmanager
+def labelling(
+    folder: str | os.PathLike[str],
+    *,
+    predictions: str | os.PathLike[str] | Predictions | None = None,
+    min_score: float | None = None,
+    port: int | None = None,
+    app: bool = True,
+    run_qa: bool = True,
+) -> Iterator[Session]:
+    """Open a dataset in FiftyOne for the length of the block, and sync when it ends, well or not.
+
+    `predictions` are added as proposals. With `run_qa`, a dataset that never had the QA pass gets it first.
+    """
+    require_extra("label")
+    root = writable_root(folder).resolve()
+    dataset = open_dataset(root)
+    _require_pixels(dataset)
+    if predictions is None and min_score is not None:
+        raise InputError("a least score applies to predictions, and none were given.")
+    with ExitStack() as stack:
+        address = stack.enter_context(_alone(root))
+        if predictions is not None:
+            added = load_proposals(root, predictions, min_score=min_score)
+            log.info(f"Added {added.proposed} proposals that score at least {added.min_score:g}.")
+        if run_qa and last_findings(dataset) is None:
+            log.info("Running the QA pass, since this dataset has had none.")
+            qa(root)
+        stack.enter_context(fiftyone_database(workplace(root) / "database"))
+        from yaop.curation.labelling.server import listen, serving
+        from yaop.curation.labelling.working_copy import WorkingCopy
+
+        session = Session(*WorkingCopy.open(root))
+        if session.opened.edited:
+            log.info(f"Recovered unsynced edits of {session.opened.edited} images from the last session.")
+        log.info(f"Loaded {session.opened.loaded} images." if session.opened.loaded else "Nothing new to load.")
+        # The App stops before the last sync, so that no edit can come after it.
+        stack.callback(session.sync)
+        if app:
+            session.url = stack.enter_context(serving(session.samples, listen(port)))
+            address.write_text(session.url, encoding="utf-8")
+        yield session
+
+
+@contextmanager
+def _catching_stop_signals(caught: list[int]) -> Iterator[None]:
+    """Note Ctrl-C and its like in `caught`. Nothing is raised, so an impatient second one cannot cut a sync short."""
+    with ExitStack() as restore:
+        for number in _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            # A hang-up that is ignored, as under nohup, stays so.
+            if number.name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN:
+                restore.callback(signal.signal, number, signal.signal(number, lambda n, _: caught.append(n)))
+        yield
+
+
+def _wait(session: Session, caught: list[int]) -> None:
+    from yaop.curation.labelling.server import open_tabs
+
+    was_open = False
+    while not caught:
+        time.sleep(0.1)
+        is_open = open_tabs() > 0
+        if was_open and not is_open:
+            log.info(f"The App was closed; synced {session.sync().edited} edited images. Press Ctrl-C to finish.")
+        was_open = is_open
+
+
+def label(
+    folder: str | os.PathLike[str],
+    *,
+    predictions: str | os.PathLike[str] | Predictions | None = None,
+    min_score: float | None = None,
+    port: int | None = None,
+    open_browser: bool = True,
+    run_qa: bool = True,
+) -> Labelled:
+    """Open a dataset in the FiftyOne App until Ctrl-C, then sync. `labelling` is the form that does not block."""
+    before = open_dataset(writable_root(folder)).hash
+    caught: list[int] = []
+    with (
+        ExitStack() as outlasting,
+        labelling(folder, predictions=predictions, min_score=min_score, port=port, run_qa=run_qa) as session,
+    ):
+        outlasting.enter_context(_catching_stop_signals(caught))
+        log.info(f"The App is at {session.url}\nPress Ctrl-C here when you are done.")
+        if open_browser and session.url:
+            # A text-mode browser does not return until it is quit.
+            threading.Thread(target=webbrowser.open, args=[session.url], daemon=True).start()
+        _wait(session, caught)
+    after = open_dataset(folder)
+    return Labelled(after.hash != before, after.hash, session.opened.loaded, session.opened.edited, conflicts_of(after))
