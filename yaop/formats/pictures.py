@@ -93,10 +93,9 @@ def read_pixels(source: bytes | Path, place: object = None) -> Pixels:
 
 
 def encode(pixels: Pixels, suffix: str = ".jpg", quality: int = JPEG_QUALITY) -> bytes:
-    """RGB pixels as a `.jpg` or `.png` file."""
-    file = io.BytesIO()
-    if suffix == ".png":
-        Image.fromarray(pixels).save(file, "PNG", compress_level=1)
-    else:
-        Image.fromarray(pixels).save(file, "JPEG", quality=quality)
-    return file.getvalue()
+    """RGB or RGBA pixels as a `.jpg` or `.png` file with no transparency."""
+    # OpenCV, unlike Pillow, lets other threads run while it encodes.
+    import cv2
+
+    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGR if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR)
+    return cv2.imencode(suffix, bgr, [] if suffix == ".png" else [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
