@@ -4,15 +4,16 @@ import dataclasses
 import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from math import ceil, cos, sin, sqrt, tau
+from math import ceil, cos, sin, tau
 
 import numpy as np
 import shapely
 from msgspec.structs import replace
 
+from yaop.arrays import Floats
 from yaop.capture.expert_views import Refusal, expert_view
-from yaop.capture.optimal import best_attitude, facing_attitude
-from yaop.capture.settings import MULTI, ORTHO, Attitude, Settings
+from yaop.capture.optimal import beats_fixed_views, best_view, best_view_near, facing_view
+from yaop.capture.settings import MULTI, MULTI_ATTITUDES, ORTHO, Attitude, Settings
 from yaop.errors import InputError
 from yaop.formats.inventory.placing import SWAPPED
 from yaop.formats.inventory.shapes import middle_of
@@ -106,9 +107,9 @@ class SitePlanner:
         if self.surface.has_relief:
             outline = shape if shape.area else frame.in_degrees(shapely.Point(0, 0).buffer(radius_m, quad_segs=4))
             draped = drape(self.surface, outline, _SAMPLES)
-            centred = self._centred(site, frame, settings, draped, None if shape.area else radius_m)
-            lon, lat = self._target(site, centred, draped, reach_m)
-            optimal: list[Attitude] = [("optimal", "optimal", centred[0].heading, centred[0].tilt)]
+            view = self._optimal(site, frame, settings, draped, reach_m, None if shape.area else radius_m)
+            lon, lat = view.lon, view.lat
+            optimal: list[Attitude] = [("optimal", "optimal", view.heading, view.tilt)]
         else:
             (lon, lat), optimal = self._draws(site, frame, reach_m)[0], []
         views = settings.views(site.id, name, lon, lat, [ORTHO, *optimal, *MULTI])
@@ -120,46 +121,48 @@ class SitePlanner:
         too_large = 2 * radius_m > side_m and not isinstance(saved, View)
         return SiteViews([view for view in views if view.kind in wanted], saved, too_large)
 
-    def _centred(
-        self, site: Site, frame: LocalFrame, settings: Settings, draped: Draped, point_radius_m: float | None
-    ) -> list[View]:
-        """All eight views aimed at the site's middle, the optimal one first."""
-        elevation_m = self.surface.height_near(frame.lon, frame.lat, settings.range_m / 2)
-        views = settings.views(site.id, "", frame.lon, frame.lat, [ORTHO, *MULTI])
-        views = [replace(view, elevation_m=elevation_m) for view in views]
-        if point_radius_m is None:
-            heading, tilt = best_attitude(self.surface, views[0], draped)
-        else:
-            heading, tilt = facing_attitude(self.surface, views[0], point_radius_m)
-        return [replace(views[0], heading=heading, tilt=tilt), *views]
-
     def _draws(self, site: Site, frame: LocalFrame, reach_m: float) -> list[tuple[float, float]]:
-        """Targets spread evenly over a disc around the site, which shrinks in the later half of the draws."""
+        """Targets in any direction from the site, at half of the reach or more. Later draws stay ever closer."""
         # Python keeps `random()` the same from release to release, which NumPy does not promise.
         chance = random.Random(f"{self.seed} {site.id}")
         shifts = []
         for draw in range(_DRAWS):
-            distance_m, angle = reach_m * min(2 - 2 * draw / _DRAWS, 1) * sqrt(chance.random()), tau * chance.random()
+            distance_m = reach_m * min(2 - 2 * draw / _DRAWS, 1) * chance.uniform(0.5, 1)
+            angle = tau * chance.random()
             shifts.append((distance_m * sin(angle), distance_m * cos(angle)))
         return list(zip(*(axis.tolist() for axis in frame.offset(*np.array(shifts).T)), strict=True))
 
-    def _shown(self, views: Sequence[View], draped: Draped) -> list[float]:
-        """The share of the site that the optimal view sees, and then that each other view frames."""
-        sight = Sight.of(self.surface, views[0])
+    def _shown(self, view: View, draped: Draped) -> Floats:
+        """The share of the site that a view sees, and then that each fixed view of its target frames."""
+        sight = Sight.of(self.surface, view)
         seen = None if sight.underground else appearance(sight, draped)
         points = sight.camera.frame.from_frame(draped.frame, draped.points)
-        cameras = (Camera(view, sight.camera.frame) for view in views[1:])
-        framed = [float(camera.in_frame(camera.project_local(points)[0]).mean()) for camera in cameras]
-        return [seen.visible if seen else 0.0, *framed]
+        cameras = (Camera(replace(view, heading=h, tilt=t), sight.camera.frame) for h, t in ((0, 0), *MULTI_ATTITUDES))
+        framed = [camera.in_frame(camera.project_local(points)[0]).mean() for camera in cameras]
+        return np.array([seen.visible if seen else 0.0, *framed])
 
-    def _target(self, site: Site, centred: list[View], draped: Draped, reach_m: float) -> tuple[float, float]:
-        """The first draw that is on the terrain and costs no view its sight of the site."""
-        frame = LocalFrame(centred[0].lon, centred[0].lat)
-        if reach_m:
-            needed = np.array(self._shown(centred, draped)) - _LOSS_ALLOWED
-            draws = self._draws(site, frame, reach_m)
-            for (lon, lat), height_m in zip(draws, self.surface.heights(*np.array(draws).T).tolist(), strict=True):
-                moved = [replace(view, lon=lon, lat=lat, elevation_m=height_m) for view in centred]
-                if np.isfinite(height_m) and (self._shown(moved, draped) >= needed).all():
-                    return lon, lat
-        return frame.lon, frame.lat
+    def _optimal(
+        self, site: Site, frame: LocalFrame, settings: Settings, draped: Draped, reach_m: float, point_m: float | None
+    ) -> View:
+        """The optimal view, at the first draw that costs no view its sight of the site and leaves this one the best.
+
+        `point_m` is the radius that a bare point stands for.
+        """
+        (above,) = settings.views(site.id, "", frame.lon, frame.lat, [ORTHO])
+        above = replace(above, elevation_m=self.surface.height_near(frame.lon, frame.lat, settings.range_m / 2))
+        if above.elevation_m is None:
+            raise InputError(f'The middle of the site "{site.name}" is off the DEM. Leave it out, or use a wider DEM.')
+        centred = facing_view(self.surface, above, point_m) if point_m else best_view(self.surface, above, draped)
+        if not reach_m:
+            return centred
+        needed, draws, usable = self._shown(centred, draped) - _LOSS_ALLOWED, self._draws(site, frame, reach_m), []
+        for (lon, lat), height_m in zip(draws, self.surface.heights(*np.array(draws).T).tolist(), strict=True):
+            if np.isnan(height_m):
+                continue
+            moved = replace(centred, lon=lon, lat=lat, elevation_m=height_m)
+            moved = moved if point_m else best_view_near(self.surface, moved, draped)
+            if (self._shown(moved, draped) >= needed).all():
+                if point_m or beats_fixed_views(self.surface, moved, draped):
+                    return moved
+                usable.append(moved)
+        return usable[0] if usable else centred

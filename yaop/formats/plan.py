@@ -4,12 +4,10 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, get_args
-
-import numpy as np
-import shapely
 
 from yaop.errors import InputError
 from yaop.formats.cells import parse_number
@@ -60,6 +58,8 @@ def write_plan(plan: Plan, path: str | os.PathLike[str]) -> None:
     header = COLUMNS + ("elevation_m",) * any(view.elevation_m is not None for view in plan.views)
     rows = map(attrgetter(*header), plan.views)
     if plan.sites:
+        import shapely
+
         placed = ((site, shapely.from_wkb(site.geometry).centroid) for site in plan.sites if site.geometry)
         cells = {site.id: (site.name, round(point.x, 7), round(point.y, 7)) for site, point in placed}
         rows = map(lambda row, view: row + cells.get(view.target, ("",) * 3), rows, plan.views)
@@ -98,21 +98,33 @@ def _kinds(cells: Sequence[str], place: Callable[[int], str]) -> list[Any]:
 
 
 def _require_names(view_ids: Sequence[str], targets: Sequence[str], place: Callable[[int], str]) -> None:
-    if not all(fit := list(map(_FILE_NAME.fullmatch, view_ids))):
+    for view_id in filterfalse(_FILE_NAME.fullmatch, view_ids):
         raise InputError(
-            f'{place(row := fit.index(None))}: the view_id "{view_ids[row]}" cannot name an image file. '
+            f'{place(view_ids.index(view_id))}: the view_id "{view_id}" cannot name an image file. '
             "Use up to 80 letters, digits, - and _."
         )
     # Windows and macOS take names that differ only in case for one file.
     folded = list(map(str.casefold, view_ids))
     if len(set(folded)) < len(folded):
-        row = int(np.setdiff1d(np.arange(len(folded)), np.unique(folded, return_index=True)[1])[0])
+        first: dict[str, int] = {}
+        row = next(row for row, name in enumerate(folded) if first.setdefault(name, row) != row)
         raise InputError(
-            f'{place(row)}: the view_id "{view_ids[row]}" is also at {place(folded.index(folded[row]))}. '
+            f'{place(row)}: the view_id "{view_ids[row]}" is also at {place(first[folded[row]])}. '
             "Give each row its own."
         )
     if "" in targets:
         raise InputError(f"{place(targets.index(''))}: target is empty. Name the site or the cell that it shows.")
+
+
+def _sites(targets: list[str], names: list[str], lons: list[Any], lats: list[Any]) -> list[Site]:
+    import shapely
+
+    rows = zip(targets, names, lons, lats, strict=True)
+    placed = {target: (name, lon, lat) for target, name, lon, lat in rows if None not in (lon, lat)}
+    return [
+        Site(id=target, name=name or target, geometry=shapely.Point(lon, lat).wkb)
+        for target, (name, lon, lat) in sorted(placed.items())
+    ]
 
 
 def read_plan(path: str | os.PathLike[str]) -> Plan:
@@ -120,13 +132,13 @@ def read_plan(path: str | os.PathLike[str]) -> Plan:
     sheet = read_columns(Path(path), _HEADINGS, required=COLUMNS)
     if not sheet.numbers:
         raise InputError(f"{path} has no views. Make a plan with `yaop capture plan`.")
-    cells = dict.fromkeys(_HEADINGS, [""] * len(sheet.numbers)) | sheet.cells
+    cells = sheet.cells
 
     def place(row: int) -> str:
         return f"{sheet.place}, row {sheet.numbers[row]}"
 
     _require_names(cells["view_id"], cells["target"], place)
-    numbers = {name: _numbers(name, cells[name], place) for name in LIMITS}
+    numbers = {name: _numbers(name, cells[name], place) for name in LIMITS if name in cells}
     views = [
         View(
             view_id=view_id,
@@ -146,14 +158,12 @@ def read_plan(path: str | os.PathLike[str]) -> Plan:
             cells["view_id"],
             _kinds(cells["kind"], place),
             cells["target"],
-            *(numbers[name] for name in (*COLUMNS[3:], "elevation_m")),
+            *(numbers[name] for name in COLUMNS[3:]),
+            numbers.get("elevation_m") or [None] * len(sheet.numbers),
             strict=True,
         )
     ]
-    described = zip(cells["target"], cells["site_name"], numbers["site_lon"], numbers["site_lat"], strict=True)
-    placed = {target: (name, lon, lat) for target, name, lon, lat in described if None not in (lon, lat)}
-    sites = [
-        Site(id=target, name=name or target, geometry=shapely.Point(lon, lat).wkb)
-        for target, (name, lon, lat) in sorted(placed.items())
-    ]
-    return Plan(views, sites)
+    if not {"site_lon", "site_lat"} <= cells.keys():
+        return Plan(views)
+    names = cells.get("site_name", cells["target"])
+    return Plan(views, _sites(cells["target"], names, numbers["site_lon"], numbers["site_lat"]))

@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice, zip_longest
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 
 from yaop import atomic
@@ -20,6 +21,7 @@ MAX_COLUMNS = 1_000
 HEADER_WITHIN_ROWS = 50
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NEEDS_QUOTES = re.compile('[",\r\n]')
 
 
 Required = Collection[str | tuple[str, ...]]
@@ -78,7 +80,7 @@ class _Header:
         return min(map(self.missing, islice(rows, HEADER_WITHIN_ROWS)), key=len, default=self.required)
 
 
-def _workbook_tables(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
+def _workbook_tables(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
     import openpyxl
 
     data = read_bytes(path)
@@ -88,12 +90,13 @@ def _workbook_tables(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
                 # Some programs declare a size that is too small, which would cut rows off.
                 sheet.reset_dimensions()
                 rows = islice(sheet.iter_rows(values_only=True), MAX_ROWS + 1)
-                yield f'{path}, sheet "{sheet.title}"', [list(map(_cell_text, row[: MAX_COLUMNS + 1])) for row in rows]
+                cells = [list(map(_cell_text, row[: MAX_COLUMNS + 1])) for row in rows]
+                yield f'{path}, sheet "{sheet.title}"', iter(cells)
         except (KeyError, ValueError, TypeError, SyntaxError, OSError) as error:
             raise InputError(f"{path} is not a readable XLSX workbook: {error}.") from None
 
 
-def _csv_table(path: Path, header: _Header) -> list[list[str]]:
+def _csv_table(path: Path, header: _Header) -> Iterator[list[str]]:
     text = unicodedata.normalize("NFC", read_text(path))
     # The separator is the one under which the header appears.
     start = text[: csv.field_size_limit()]
@@ -105,34 +108,41 @@ def _csv_table(path: Path, header: _Header) -> list[list[str]]:
     )
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        rows = list(islice(reader, MAX_ROWS + 1))
+        if "'" in text:
+            yield from ([c[1:] if c[:1] == "'" and _FORMULA.match(c) else c for c in row] for row in reader)
+        else:
+            yield from reader
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Is a quotation mark left open?") from None
-    if "'" in text:
-        return [[cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in row] for row in rows]
-    return rows
 
 
-def _below_header(place: str, table: list[list[str]], header: _Header) -> Columns:
-    if len(table) > MAX_ROWS or max(map(len, table)) > MAX_COLUMNS:
-        raise InputError(f"{place} is past the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns.")
-    top = next(index for index, row in enumerate(table) if not header.missing(row))
-    headings = [heading.strip() for heading in table[top]]
-    numbers = [number for number, row in enumerate(table[top + 1 :], top + 2) if "".join(row).strip()]
-    sheet = Columns(place, numbers, {}, {})
-    columns = zip_longest(headings, *(table[number - 1] for number in numbers), fillvalue="")
-    for index, (heading, *raw) in enumerate(columns):
-        cells, name = list(map(str.strip, raw)), header.names.get(heading_key(heading))
+def _below_header(place: str, top: list[list[str]], rest: Iterator[list[str]], header: _Header) -> Columns:
+    too_large = f"{place} is past the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns."
+    above = next(index for index, row in enumerate(top) if not header.missing(row))
+    headings = [heading.strip() for heading in top[above]]
+    if (width := len(headings)) > MAX_COLUMNS:
+        raise InputError(too_large)
+    # One flat list, since a list kept for every row would keep the garbage collector busier than the reading does.
+    sheet, flat = Columns(place, [], {}, {}), list[str]()
+    for number, row in enumerate(chain(top[above + 1 :], rest), above + 2):
+        if number > MAX_ROWS:
+            raise InputError(too_large)
+        if len(row) != width:
+            if "".join(row[width:]).strip():
+                raise InputError(
+                    f"{place}, row {number} has more cells than the header has columns. "
+                    "Is there a separator in a value that is not in quotes?"
+                )
+            row = row[:width] + [""] * (width - len(row))
+        if row[0].strip() or "".join(row).strip():
+            sheet.numbers.append(number)
+            flat += row
+    for index, heading in enumerate(headings):
+        cells, name = list(map(str.strip, flat[index::width])), header.names.get(heading_key(heading))
         if name in sheet.cells:
             raise InputError(f'{place}: "{heading}" and an earlier column both mean {name}. Rename or remove one.')
         if name:
             sheet.cells[name] = cells
-        elif any(cells) and index >= len(headings):
-            number = next(number for number, cell in zip(numbers, cells, strict=True) if cell)
-            raise InputError(
-                f"{place}, row {number} has more cells than the header has columns. "
-                "Is there a separator in a value that is not in quotes?"
-            )
         elif any(cells):
             unique = heading and heading not in sheet.others
             sheet.others[heading if unique else f"{heading} (column {index + 1})".strip()] = cells
@@ -151,10 +161,11 @@ def read_columns(path: Path, columns: Mapping[str, Collection[str]], required: R
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers", ".et"):
         raise InputError(f"{path}: {suffix} files are not read. Save it as XLSX or CSV.")
-    tables = list(_workbook_tables(path)) if suffix in (".xlsx", ".xlsm") else [(str(path), _csv_table(path, header))]
-    found = [_below_header(place, table, header) for place, table in tables if not header.fewest_missing(table)]
+    sheets = _workbook_tables(path) if suffix in (".xlsx", ".xlsm") else [(str(path), _csv_table(path, header))]
+    tables = [(place, list(islice(rows, HEADER_WITHIN_ROWS)), rows) for place, rows in sheets]
+    found = [_below_header(place, top, rest, header) for place, top, rest in tables if not header.fewest_missing(top)]
     if not found:
-        missing = min((header.fewest_missing(table) for _, table in tables), key=len, default=header.required)
+        missing = min((header.fewest_missing(top) for _, top, _ in tables), key=len, default=header.required)
         names = ", ".join(" or ".join(f'"{name}"' for name in choices) for choices in missing)
         raise InputError(f"{path}: no header with the columns {names} in the first {HEADER_WITHIN_ROWS} rows.")
     filled = [sheet for sheet in found if sheet.numbers]
@@ -176,15 +187,18 @@ def read_sheet(path: Path, columns: Mapping[str, Collection[str]], required: Req
     ]
 
 
+# Most cells repeat one just above them, and remembering those is twice as fast as the csv module.
+@lru_cache(256, typed=True)
+def _csv_cell(cell: object) -> str:
+    text = "" if cell is None else str(cell)
+    text = "'" + text if isinstance(cell, str) and _FORMULA.match(text) else text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table for spreadsheets. Text that they would run as a formula gets a leading `'`, which we read off.
 
     Excel reads UTF-8 only after a byte-order mark, and most scripts trip over one, so plain ASCII goes without.
     """
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(header)
-    writer.writerows(
-        ["'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows
-    )
-    atomic.write_bytes(path, text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig"))
+    text = "\r\n".join([*(",".join(map(_csv_cell, row)) for row in chain([header], rows)), ""])
+    atomic.write_bytes(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
