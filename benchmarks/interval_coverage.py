@@ -12,7 +12,7 @@ from benchmarks.speed.timing import table
 from yaop.records.boxes import Boxes
 from yaop.scoring.bootstrap import RESAMPLES, intervals
 from yaop.scoring.coco import coco_result
-from yaop.scoring.paired import paired_difference, pseudo_values
+from yaop.scoring.paired import paired_difference, shares
 from yaop.scoring.ranking import rank
 from yaop.scoring.resampling import Resampler
 from yaop.scoring.verdicts import judge
@@ -27,6 +27,7 @@ class Setting:
     sites: int
     skill: float
     views: int = 1
+    classes: int = 1
 
 
 def simulate(setting: Setting, rng: np.random.Generator) -> list[Resampler]:
@@ -36,7 +37,8 @@ def simulate(setting: Setting, rng: np.random.Generator) -> list[Resampler]:
     twice = (rng.random(setting.sites) < 0.25)[site]
     image = np.concatenate([np.arange(len(site)), np.flatnonzero(twice)])
     corners = np.array([0.0, 0, 100, 100]) + 200 * (np.arange(len(image)) >= len(site))[:, None]
-    labels, resamplers = Boxes.of(corners, image_id=image), []
+    category = rng.integers(0, setting.classes, setting.sites)[site]
+    labels, resamplers = Boxes.of(corners, image_id=image, category_id=category[image]), []
     for _ in range(2):
         logit = ease[image] + rng.normal(0, 0.7, len(image))
         jitter = rng.normal(0, 1, corners.shape) * (3 + 7 / (1 + np.exp(logit)))[:, None]
@@ -44,7 +46,9 @@ def simulate(setting: Setting, rng: np.random.Generator) -> list[Resampler]:
         stray = np.repeat(np.arange(len(site)), rng.poisson(np.exp(-0.3 * ease)))
         score = 1 / (1 + np.exp(-rng.normal(-1, 1.2, len(stray))))
         far = Boxes.of(np.tile([500.0, 500, 600, 600], (len(stray), 1)), image_id=stray, score=score)
-        ranking = rank(labels, Boxes.join([near, far]), np.arange(len(site)), np.array([1]))
+        boxes = Boxes.join([near, far])
+        boxes.category_id[:] = category[boxes.image_id]
+        ranking = rank(labels, boxes, np.arange(len(site)), np.arange(setting.classes))
         resamplers.append(Resampler(ranking, judge(ranking), coco_result(ranking), 0.5, site))
     return resamplers
 
@@ -60,7 +64,7 @@ def measure(setting: Setting, trials: int, population: int = 200_000) -> dict[st
         plain = first.figures(
             rng.multinomial(units, np.full(units, 1 / units), RESAMPLES).T.astype(np.uint8, order="C")
         )
-        paired = pseudo_values(first, units, trial), pseudo_values(second, units, trial)
+        paired = shares(first, units, trial), shares(second, units, trial)
         for name in SHOWN:
             low, high = np.quantile(plain[name], [0.025, 0.975])
             tally["plain"][name] += low <= true[name] <= high
@@ -76,7 +80,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
-    settings = [Setting(18, 0), Setting(18, 1.5), Setting(18, 2.5), Setting(18, 1.5, views=8), Setting(143, 1.5)]
+    settings = [Setting(18, 0), Setting(18, 1.5), Setting(18, 2.5), Setting(18, 1.5, views=8)]
+    settings += [Setting(143, 0), Setting(143, 1.5), Setting(143, 0, classes=5)]
     results = {setting: measure(setting, trials) for setting in settings}
     for title, kind in [
         ("Coverage", "ours"),
@@ -85,11 +90,11 @@ def main() -> None:
         ("Equal detectors called different", "false"),
     ]:
         rows = [
-            [f"{setting.sites} × {setting.views}", f"{result['true']['f1']:.2f}"]
+            [f"{setting.sites} × {setting.views} × {setting.classes}", f"{result['true']['f1']:.2f}"]
             + [f"{result[kind][name]:.3f}" for name in SHOWN]
             for setting, result in results.items()
         ]
-        print(f"{title}\n\n{table(['Sites × views', 'True F1', *SHOWN], rows)}\n")
+        print(f"{title}\n\n{table(['Sites × views × classes', 'True F1', *SHOWN], rows)}\n")
 
 
 if __name__ == "__main__":

@@ -24,3 +24,8 @@ def test_the_page_stands_alone_fits_a_phone_and_keeps_text_as_text(tmp_path, bro
     assert page.locator("figure > svg:not(.picture)").count() == 2
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     page.close()
+
+
+def test_bare_boxes_are_drawn_in_a_frame_of_their_own(tmp_path):
+    yaop.score([[[0, 0, 100, 50]]], [[[120, 0, 200, 100, 0.9]]], report=tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count('viewBox="0 0 211 106"') == 2

@@ -202,3 +202,9 @@ def test_scoring_imports_no_heavy_library(dataset, tmp_path):
     command = [sys.executable, "-c", script, "score", dataset, perfect(dataset, tmp_path / "p.json")]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
     assert done.returncode == 0, done.stderr
+
+
+def test_scores_in_percent_need_a_threshold_in_percent(dataset, tmp_path, cli):
+    path = perfect(dataset, tmp_path / "p.json", score=90)
+    assert "on their scale" in cli("score", dataset, path).err
+    assert cli("score", dataset, path, "--min-score", 50, "--json").json["recall"] == 1

@@ -9,7 +9,7 @@ from tests.scoring.cases import awkward_case, truth_from
 from yaop.evaluation.judging import Judgement
 from yaop.records.boxes import Boxes
 from yaop.scoring.bootstrap import intervals
-from yaop.scoring.paired import paired_difference, pseudo_values
+from yaop.scoring.paired import paired_difference, shares
 
 
 def finding(images, found):
@@ -70,7 +70,7 @@ def test_on_18_images_the_intervals_cover_and_equal_detectors_seldom_differ():
 @pytest.mark.parametrize(("only_first", "only_second"), [(0, 0), (3, 0), (6, 0), (9, 2), (1, 8)])
 def test_for_recall_the_paired_test_is_mcnemars(only_first, only_second):
     first, second = finding(30, range(10 + only_first)), finding(30, [*range(10), *range(30 - only_second, 30)])
-    test = paired_difference(pseudo_values(first, 30)["recall"], pseudo_values(second, 30)["recall"])
+    test = paired_difference(shares(first, 30)["recall"], shares(second, 30)["recall"])
     expected = stats.binomtest(only_first, only_first + only_second).pvalue if only_first else 1
     assert test.difference == pytest.approx((only_first - only_second) / 30)
     assert test.p_value == pytest.approx(expected, abs=0.015)
@@ -78,11 +78,11 @@ def test_for_recall_the_paired_test_is_mcnemars(only_first, only_second):
 
 
 def test_four_images_can_show_no_difference():
-    first, second = (pseudo_values(finding(4, found), 4)["f1"] for found in (range(4), []))
+    first, second = (shares(finding(4, found), 4)["f1"] for found in (range(4), []))
     test = paired_difference(first, second)
     assert (test.difference, test.interval, test.significant) == (1, (-1, 1), False)
 
 
 def test_a_small_steady_gain_on_many_images_is_significant():
-    first, second = (pseudo_values(finding(1000, range(found)), 1000)["ap@0.5"] for found in (520, 500))
+    first, second = (shares(finding(1000, range(found)), 1000)["ap@0.5"] for found in (520, 500))
     assert paired_difference(first, second).p_value < 0.001

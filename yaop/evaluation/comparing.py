@@ -15,19 +15,18 @@ from yaop.evaluation.units import resampling_units
 from yaop.formats.labels.class_lists import Classes
 from yaop.records.boxes import Predictions
 from yaop.records.truth import Truth
-from yaop.scoring.paired import Difference, paired_difference, pseudo_values
-from yaop.scoring.resampling import Draws
+from yaop.scoring.paired import Difference, Shares, paired_difference, shares
 
 Differences = dict[str, Difference]
 """For each key of `Scores.headline`, the first detector's figure minus the second's."""
 
 
-def _pseudo_values(truth: Truth, predictions: Predictions, image_unit: Ints, units: int, seed: int) -> Draws:
+def _shares(truth: Truth, predictions: Predictions, image_unit: Ints, units: int, seed: int) -> dict[str, Shares]:
     resampler = Judgement(truth, predictions.boxes).resampler(threshold_of(predictions), image_unit)
-    return pseudo_values(resampler, units, seed)
+    return shares(resampler, units, seed)
 
 
-def _tested(first: Draws, second: Draws, seed: int) -> Differences:
+def _tested(first: dict[str, Shares], second: dict[str, Shares], seed: int) -> Differences:
     return {name: paired_difference(first[name], second[name], seed) for name in first}
 
 
@@ -41,8 +40,8 @@ def differences(
     units = resampling_units(truth) if second_truth is None else resampling_units(truth, second_truth)
     other = second_truth or truth
     return _tested(
-        _pseudo_values(truth, first, units.of_image[: len(truth.images)], units.count, seed),
-        _pseudo_values(other, second, units.of_image[-len(other.images) :], units.count, seed),
+        _shares(truth, first, units.of_image[: len(truth.images)], units.count, seed),
+        _shares(other, second, units.of_image[-len(other.images) :], units.count, seed),
         seed,
     )
 
@@ -52,7 +51,7 @@ def all_differences(
 ) -> dict[tuple[int, int], Differences]:
     """The paired test of every ordered pair, with each detector matched once."""
     units = resampling_units(truth)
-    values = [_pseudo_values(truth, predictions, units.of_image, units.count, seed) for predictions in detectors]
+    values = [_shares(truth, predictions, units.of_image, units.count, seed) for predictions in detectors]
     return {
         (one, other): _tested(values[one], values[other], seed) for one, other in permutations(range(len(values)), 2)
     }

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from markupsafe import Markup
+from msgspec import structs
 
 from yaop.arrays import Floats
 from yaop.evaluation.judging import Judgement
@@ -36,6 +37,10 @@ def _tile(judgement: Judgement, min_score: float, image: int, error: Mark, capti
         ),
         *(Mark(xyxy.tolist(), PREDICTED) for xyxy in boxes.xyxy),
     ]
+    if not row.width_px or not row.height_px:
+        # A truth of bare boxes has no frames, so one is drawn around what is in it.
+        width, height = np.max([mark.xyxy[2:] for mark in (*others, error)], axis=0) * 1.05 + 1
+        row = structs.replace(row, width_px=int(width), height_px=int(height))
     return Tile(thumbnail(row, truth.files.pixels_path(row), [*others, error]), row.name, caption)
 
 
@@ -60,7 +65,7 @@ def worst_misses(judgement: Judgement, mistakes: Mistakes, min_score: float) -> 
     tiles = []
     for label in missed[:_TILES]:
         image, xyxy = ranking.label_image[label], ranking.labels.xyxy[label]
-        when = f"found only at {found_at[label]:.2f}" if np.isfinite(found_at[label]) else "never found"
+        when = f"found only at {found_at[label]:.2g}" if np.isfinite(found_at[label]) else "never found"
         nearest = _nearest(judgement, min_score, image, xyxy)
         caption = f"{_class_prefix(judgement, ranking.label_class[label])}{when}; {nearest}"
         tiles.append(_tile(judgement, min_score, image, Mark(xyxy.tolist(), WRONG, "missed"), caption))
@@ -74,6 +79,7 @@ def worst_false_alarms(judgement: Judgement, mistakes: Mistakes, min_score: floa
     for alarm in np.argsort(-verdicts.score[mistakes.place], kind="stable")[:_TILES]:
         place, decoy = mistakes.place[alarm], mistakes.decoy[alarm]
         caption = _class_prefix(judgement, verdicts.category[place]) + KINDS[mistakes.kind[alarm]].replace("_", " ")
+        caption += f", at {verdicts.score[place]:.2g}"
         if decoy >= 0:
             caption += f"; on a site rejected as {truth.reasons[truth.rejected.column('site_id')[decoy]]}"
         error = Mark(judgement.ranking.boxes.xyxy[verdicts.row[place]].tolist(), WRONG, f"{verdicts.score[place]:.2f}")

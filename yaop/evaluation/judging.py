@@ -14,13 +14,21 @@ from yaop.scoring.resampling import Resampler
 from yaop.scoring.verdicts import Verdicts, judge
 
 DEFAULT_MIN_SCORE = 0.5
+_PLAINLY_ABOVE_ONE = 5
+"""Some fusion tools overshoot 1 a little; percentages do so by far."""
 
 
 def threshold_of(predictions: Predictions, min_score: float | None = None) -> float:
     """The confidence at which boxes are counted: the one asked for, else the detector's own, else 0.5."""
     chosen = next(value for value in (min_score, predictions.min_score, DEFAULT_MIN_SCORE) if value is not None)
-    if not 0 <= chosen <= 1:
-        raise InputError(f"a confidence threshold lies between 0 and 1, but {chosen} was given.")
+    low, high = predictions.boxes.score.min(initial=0), predictions.boxes.score.max(initial=1)
+    if not low <= chosen <= high:
+        raise InputError(f"the confidence threshold must lie between {low:g} and {high:g}, but {chosen} was given.")
+    if min_score is None and predictions.min_score is None and (low < 0 or high > _PLAINLY_ABOVE_ONE):
+        raise InputError(
+            f"the scores of {predictions.model or 'the predictions'} run from {low:g} to {high:g}, so the usual "
+            "threshold of 0.5 has no meaning.\nGive --min-score on their scale, or rescale them to 0 to 1."
+        )
     return float(chosen)
 
 

@@ -69,6 +69,8 @@ class Scores:
     """The same without the images that overlap training images, if any are known to."""
     model: str | None
     truth: str
+    splits: list[str]
+    """Those that the images are in."""
     version: str | None
     synthetic: bool
     field_verified: bool

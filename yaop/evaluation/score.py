@@ -59,6 +59,7 @@ def _scores(judgement: Judgement, model: str | None, min_score: float, resamples
         without_overlap=None,
         model=model,
         truth=truth.name,
+        splits=sorted(filter(None, set(truth.images.column("split")))),
         version=truth.version,
         synthetic=is_synthetic(truth),
         field_verified=bool(truth.statuses),

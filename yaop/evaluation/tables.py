@@ -14,7 +14,8 @@ def _figure(value: float | None) -> str:
 
 def title(scores: Scores) -> str:
     """What was scored on what."""
-    return f"{scores.model or 'Predictions'} on {scores.truth}{' (synthetic)' * scores.synthetic}"
+    splits = f", {' and '.join(scores.splits)}" if scores.splits else ""
+    return f"{scores.model or 'Predictions'} on {scores.truth}{splits}{' (synthetic)' * scores.synthetic}"
 
 
 def outcome(scores: Scores) -> str:

@@ -31,6 +31,8 @@ def fuse_boxes(members: Sequence[Boxes], method: Method, *, iou: float, weights:
     shares = lone_shares(method, len(members), weights)
     if not 0 <= iou <= 1:
         raise InputError(f"the IoU for fusion lies between 0 and 1, but {iou} was given.")
+    if any((boxes.score < 0).any() for boxes in members):
+        raise InputError("some scores are negative, and fusion weighs boxes by them. Rescale them to 0 to 1.")
     if method == "wbf" or method == "wbf-best":
         return weighted_boxes_fusion(members, iou=iou, weights=weights, best_only=method == "wbf-best").boxes
     weighted = [replace(boxes, score=boxes.score * share) for boxes, share in zip(members, shares, strict=True)]

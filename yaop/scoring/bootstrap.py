@@ -37,12 +37,13 @@ def intervals(resampler: Resampler, units: int, *, resamples: int = RESAMPLES, s
     generators = np.random.default_rng(seed).spawn(-(-resamples // (_BLOCK - 1)))
     rows = np.vstack(in_threads(partial(_block, resampler, units), generators))[:resamples]
     moves, shares = rows[:, :-2], rows[:, -2:]
-    # Uneven weights flatter AP, and with many classes by more than it varies. The move that is left where the
-    # imaginary unit has no share is that flattery.
+    # Few labels to a class flatter AP, and uneven weights flatter it as much again. That is the move which is left
+    # where the imaginary unit has no share. Both ends are rid of the second flattery, and the lower one of the first.
     bias = np.linalg.lstsq(np.column_stack([np.ones(resamples), shares]), moves)[0][0]
-    below, above = np.quantile(moves - bias, [0.025, 0.975], axis=0, method="weibull").tolist()
+    below, above = np.quantile(moves - bias, [0.025, 0.975], axis=0, method="weibull")
+    below -= bias.clip(min=0)
     return {
         # COCO's -1 stands for no figure.
         name: (max(value + min(down, 0.0), 0.0), min(value + max(up, 0.0), 1.0)) if value >= 0 else (value, value)
-        for (name, value), down, up in zip(resampler.exact.items(), below, above, strict=True)
+        for (name, value), down, up in zip(resampler.exact.items(), below.tolist(), above.tolist(), strict=True)
     }

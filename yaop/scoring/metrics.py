@@ -19,14 +19,19 @@ def ratio(part: ArrayLike, whole: ArrayLike) -> Floats:
     return np.asarray(np.divide(part, np.where(np.equal(whole, 0), 1, whole)))
 
 
-def rates(tp: Floats | Ints | int, fp: Floats | Ints | int, fn: Floats | Ints | int) -> dict[str, Floats]:
-    """Precision, recall, F1 and false alarm, for counts of any shape."""
+def fractions(tp: Floats, fp: Floats, fn: Floats) -> dict[str, tuple[Floats, Floats]]:
+    """Precision, recall, F1 and false alarm, each as its part and its whole."""
     return {
-        "precision": ratio(tp, tp + fp),
-        "recall": ratio(tp, tp + fn),
-        "f1": ratio(2 * tp, 2 * tp + fp + fn),
-        "false_alarm": ratio(fp, tp + fp),
+        "precision": (tp, tp + fp),
+        "recall": (tp, tp + fn),
+        "f1": (2 * tp, 2 * tp + fp + fn),
+        "false_alarm": (fp, tp + fp),
     }
+
+
+def rates(tp: ArrayLike, fp: ArrayLike, fn: ArrayLike) -> dict[str, Floats]:
+    """The four fractions worked out, for counts of any shape."""
+    return {name: ratio(*fraction) for name, fraction in fractions(*np.array([tp, fp, fn], np.float64)).items()}
 
 
 @dataclass(frozen=True)

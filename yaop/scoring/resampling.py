@@ -36,7 +36,7 @@ class Resampler:
         self._verdicts, self._coco_figures, self._min_score = verdicts, coco.figures, min_score
         unit, counting = image_unit.take(verdicts.image), ~ranking.labels.crowd
         self._labels = ranking.label_class[counting], image_unit[ranking.label_image[counting]]
-        self._labels_per_unit = verdicts.truths / max(len(np.unique(self._labels[1])), 1)
+        self._labels_per_unit = max(counting.sum() / max(len(np.unique(self._labels[1])), 1), 1.0)
         self._plain = Ranked(
             ranking.class_start, unit, verdicts.score, verdicts.hit, verdicts.ignored, len(IOUS), False
         )
@@ -50,26 +50,30 @@ class Resampler:
         """The figures as they were measured."""
         return headline(vars(counts(self._verdicts, self._min_score)), ap_by_iou(self._verdicts), self._coco_figures)
 
+    def counts(self, weights: Weights) -> tuple[Floats, Floats, Floats]:
+        """The hits, false alarms and misses for each column of weights."""
+        tp, fp = weighted_totals(*self._confident, 2, weights).astype(np.float64)
+        return tp, fp, weighted_totals(np.zeros_like(self._labels[0]), self._labels[1], 1, weights)[0] - tp
+
     def figures(self, weights: Weights, right: Floats | float = 0.0, wrong: Floats | float = 0.0) -> Draws:
         """The figures for each column of weights. COCO's are areas under its curve, and not sums over 101 points.
 
         `right` is the weight of an added unit of the average size whose labels are all found with the best scores.
         `wrong` is that of one whose labels are all missed, for as many false alarms.
         """
-        draws = weights.shape[1]
-        truths = weighted_totals(*self._labels, len(self._labels_per_unit), weights)
+        draws, present = weights.shape[1], np.flatnonzero(self._verdicts.truths).tolist()
+        right, wrong = right * self._labels_per_unit, wrong * self._labels_per_unit
+        truths = weighted_totals(*self._labels, len(self._verdicts.truths), weights)
         plain, coco = np.zeros((len(IOUS), draws)), np.zeros((STEPS, draws))
-        present = np.flatnonzero(self._labels_per_unit).tolist()
+        # The classes share the added unit equally, so that it weighs most on the rare ones, as a real one might.
+        lead = np.full(draws, right / max(len(present), 1), np.float32)
         for category in present:
-            size = self._labels_per_unit[category]
-            lead = np.full(draws, size * right, np.float32)
-            share = 1 / (len(present) * np.maximum(truths[category] + size * (right + wrong), 1))
+            share = 1 / np.maximum(len(present) * truths[category].astype(np.float64) + right + wrong, 1)
             plain += precision_sums(self._plain, category, weights, lead) * share
             coco += precision_sums(self._coco, category, weights, lead) * share
-        tp, fp = weighted_totals(*self._confident, 2, weights).astype(np.float64)
-        size = max(self._labels_per_unit.sum(), 1)
+        tp, fp, fn = self.counts(weights)
         return headline(
-            rates(tp + right * size, fp + wrong * size, truths.sum(axis=0) - tp + wrong * size),
+            rates(tp + right, fp + wrong, fn + wrong),
             {**dict(zip(map(str, IOUS), plain, strict=True)), "mean": plain.mean(axis=0)},
             {"ap": coco.mean(axis=0), "ap50": coco[0], "ap75": coco[5]},
         )
