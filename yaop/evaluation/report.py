@@ -28,13 +28,14 @@ def _drawn(points: Curve) -> Ints:
     return every if len(every) <= _MOST_POINTS else np.unique(np.searchsorted(travelled, stops).clip(max=every[-1]))
 
 
-def _precision_against_recall(curves: list[Curve], scores: Scores) -> Markup:
+def precision_against_recall(curves: list[Curve], recall: float, precision: float, min_score: float) -> Markup:
+    """A chart of the curves at IoU 0.5, 0.7 and 0.9, with the detector's working point."""
     with chart() as (figure, axes):
         for iou, points in zip(IOUS, curves, strict=True):
             drawn = _drawn(points)
-            recall, precision = points.recall[drawn], points.precision[drawn]
-            axes.step(np.r_[recall[:1] * 0, recall], np.r_[precision[:1], precision], where="pre", label=f"IoU {iou}")
-        axes.plot(scores.recall, scores.precision, "ko", clip_on=False, label=f"at {scores.min_score:.3g}")
+            x, y = points.recall[drawn], points.precision[drawn]
+            axes.step(np.r_[x[:1] * 0, x], np.r_[y[:1], y], where="pre", label=f"IoU {iou}")
+        axes.plot(recall, precision, "ko", clip_on=False, label=f"at {min_score:.3g}")
         axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
         figure.legend(loc="outside upper center", ncols=4, frameon=False)
         return inline_svg(figure)
@@ -74,7 +75,7 @@ def write_report(path: Path, judgement: Judgement, scores: Scores) -> None:
         headline=headline_rows(scores),
         coco=coco_rows(scores),
         breakdowns=[breakdown_rows(*division) for division in scores.breakdowns.items()],
-        pr_chart=_precision_against_recall(curves, scores),
+        pr_chart=precision_against_recall(curves, scores.recall, scores.precision, scores.min_score),
         f1_chart=_rates_against_confidence(curves[0], scores),
         misses=worst_misses(judgement, mistakes, scores.min_score),
         false_alarms=worst_false_alarms(judgement, mistakes, scores.min_score),
