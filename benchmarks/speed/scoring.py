@@ -40,7 +40,8 @@ METHOD = """
 The boxes are synthetic: 100 in each image, for 10 labels on average, of which 2% are crowds. Three boxes in ten are
 jittered copies of a label, and the rest fall anywhere. Coordinates have 2 decimals and scores 5. The peers' twelve COCO
 figures are checked to equal ours to 1e-9. Times are medians in milliseconds, after a warm-up; a ratio is the time of
-the faster of hotcoco and ultrafast-pycocotools over ours. pycocotools runs once, and only on 20,000 boxes.
+the faster of hotcoco and ultrafast-pycocotools over ours. pycocotools is timed once, and
+only on 20,000 boxes.
 """
 
 
@@ -151,7 +152,7 @@ def measure(files: Files, boxes: int) -> dict[str, float]:
             "command parquet": ["-m", "yaop", "score", files.truth, files.parquet],
             "script": ["-c", HOTCOCO_SCRIPT, files.truth, files.results],
         }.items():
-            times[name] = seconds(partial(run, [sys.executable, *command]), warm_up=False)
+            times[name] = seconds(partial(run, [sys.executable, *command]), 2, warm_up=False)
     return {name: time * 1000 for name, time in times.items()}
 
 
@@ -203,7 +204,7 @@ def main() -> None:
         ),
         section(
             "## The whole command\n\n`yaop score` with its intervals, and a hotcoco script with none, each in a "
-            "new process.",
+            "new process. Python's bytecode is already compiled, as it is after `pip install`.",
             {"yaop, JSON": "command json", "yaop, Parquet": "command parquet", "hotcoco": "script"},
             {
                 "JSON over hotcoco": lambda times: times["command json"] / times["script"],

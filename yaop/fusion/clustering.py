@@ -1,7 +1,7 @@
 """The one clustering kernel, for fusion over models and over views.
 
 By falling score, each box joins the cluster whose fused box it overlaps most, or else starts one. Clusters are found
-through a tree whose leaves are the boxes along a Z-order curve. A cluster lives in the leaf of its first box, and the
+through a tree whose leaves are the boxes along a Hilbert curve. A cluster lives in the leaf of its first box, and the
 nodes above grow as it moves, so the search is exact for any mix of sizes and any unit of length.
 """
 
@@ -39,22 +39,28 @@ class Clusters:
 
 
 @kernel()
-def _z_order(xyxy: Floats, starts: Ints) -> Floats:
-    """Each centre's distance along a Z-order curve over its group, in 52 bits so that a float holds it."""
+def _along_hilbert(xyxy: Floats, starts: Ints) -> Floats:
+    """How far each centre lies along a Hilbert curve that fills its group's square."""
     distance = np.zeros((len(xyxy), 1))
     for group in range(len(starts) - 1):
-        for axis in range(2):
-            low, high = np.inf, -np.inf
-            for box in range(starts[group], starts[group + 1]):
-                low, high = min(low, xyxy[box, axis]), max(high, xyxy[box, axis + 2])
-            scale = (2**26 - 1) / (high - low) if high > low else 0.0
-            for box in range(starts[group], starts[group + 1]):
-                cell = int(((xyxy[box, axis] + xyxy[box, axis + 2]) / 2 - low) * scale)
-                cell = (cell | cell << 16) & 0x0000FFFF0000FFFF
-                cell = (cell | cell << 8) & 0x00FF00FF00FF00FF
-                cell = (cell | cell << 4) & 0x0F0F0F0F0F0F0F0F
-                cell = (cell | cell << 2) & 0x3333333333333333
-                distance[box, 0] += ((cell | cell << 1) & 0x5555555555555555) << axis
+        start, end = starts[group], starts[group + 1]
+        left, top, right, bottom = np.inf, np.inf, -np.inf, -np.inf
+        for box in range(start, end):
+            left, top = min(left, xyxy[box, 0]), min(top, xyxy[box, 1])
+            right, bottom = max(right, xyxy[box, 2]), max(bottom, xyxy[box, 3])
+        levels = min(int(np.log2(end - start + 1)) + 1, 26)
+        scale = ((1 << levels) - 1) / max(right - left, bottom - top, 1e-12)
+        for box in range(start, end):
+            x = int(((xyxy[box, 0] + xyxy[box, 2]) / 2 - left) * scale)
+            y = int(((xyxy[box, 1] + xyxy[box, 3]) / 2 - top) * scale)
+            steps = 0
+            for level in range(levels - 1, -1, -1):
+                east, south = x >> level & 1, y >> level & 1
+                steps = steps << 2 | (3 * east) ^ south
+                # In the first and the last quadrant the curve is transposed, and in the last also mirrored.
+                turn = ((x ^ y) ^ -east) & (south - 1)
+                x, y = x ^ turn, y ^ turn
+            distance[box, 0] = steps
     return distance
 
 
@@ -133,7 +139,7 @@ def cluster_boxes(
     order = order_by(group, np.column_stack([-score, xyxy]))
     xyxy, starts = xyxy.take(order, axis=0), group_starts(group, 0)
     leaf_of = np.empty_like(order)
-    leaf_of[order_by(group[order], _z_order(xyxy, starts))] = np.arange(len(order))
+    leaf_of[order_by(group[order], _along_hilbert(xyxy, starts))] = np.arange(len(order))
     fused, best, ranked_cluster = _cluster(xyxy, score[order], starts, leaf_of, float(min_overlap), over == "smaller")
     cluster_of = np.empty_like(order)
     cluster_of[order] = ranked_cluster
