@@ -18,8 +18,10 @@ from yaop.dataset.store import DatasetRef, open_dataset
 from yaop.dataset.truth import Unverified, view_kinds
 from yaop.errors import InputError
 from yaop.evaluation.comparing import differences
+from yaop.evaluation.judging import threshold_of
 from yaop.evaluation.score import score_truth
 from yaop.formats.names import safe_name
+from yaop.leaderboard.submitting import submit
 from yaop.progress import log
 
 _MARKER = ".yaop-benchmark"
@@ -70,17 +72,15 @@ def _figures(suite: Suite, staged: list[dict[str, Run]], stem: Path) -> Iterator
 
 
 def _submit(run: Run, folder: Path) -> None:
-    from yaop.leaderboard.submitting import submit
-
     shutil.rmtree(folder, ignore_errors=True)
-    info = run.facts.model
     submit(
         run.stage.dataset,
         run.on(run.stage.test),
         name=run.entry.name,
         parameters=run.facts.parameters or None,
-        hardware=info.effort.hardware if info else None,
-        images_per_second=run.facts.fps,
+        hardware=run.facts.timed_on,
+        images_per_second=run.facts.fps if run.facts.timed_on else None,
+        min_score=threshold_of(run.predictions),
         split="test",
         views=run.stage.views,
         output=folder,
@@ -125,6 +125,9 @@ def run_benchmark(
     ]
     paired = [_paired(first, second, seed) for first, second in _pairs(loaded, staged)]
     notes = [f"Dataset {opened.root.resolve().name}, hash {opened.hash[:12]}."]
+    if "fps" in loaded.columns:
+        places = dict.fromkeys(row.facts.timed_on for row in rows if row.facts.timed_on)
+        notes += [f"FPS is from files to boxes, on {place}." for place in places]
     notes += dict.fromkeys(caveat for row in rows for caveat in row.scores.caveats)
     stem, tables = folder / safe_name(Path(suite).stem), tables_of(loaded, rows, paired)
     figures = list(_figures(loaded, staged, stem))

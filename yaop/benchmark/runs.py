@@ -64,6 +64,8 @@ class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What is known of a row besides its boxes. It is stored beside them, so that a table can be rebuilt from both."""
 
     fps: float | None = None
+    timed_on: str | None = None
+    """The hardware, where the detector says what it runs on."""
     size_mb: float | None = None
     parameters: int | None = None
     model: ModelInfo | None = None
@@ -135,6 +137,7 @@ def _from_model(entry: Entry, stage: Stage, model: str, device: str, stored: Pat
     files = folder.rglob(WEIGHTS_NAME) if folder else [Path(model)] if Path(model).is_file() else []
     facts = Facts(
         fps=found[-1].images_per_second,
+        timed_on=str(getattr(detector, "device", "")) or None,
         size_mb=sum(path.stat().st_size for path in files) / 1e6 or None,
         parameters=info.parameters if info else None,
         model=info,
@@ -174,6 +177,7 @@ def _fused(entry: Entry, stage: Stage, members: list[Run]) -> Run:
     parameters = _total([member.facts.parameters for member in members])
     facts = Facts(
         fps=seconds and 1 / seconds,
+        timed_on=members[0].facts.timed_on if len({member.facts.timed_on for member in members}) == 1 else None,
         size_mb=_total([member.facts.size_mb for member in members]),
         parameters=None if parameters is None else int(parameters),
         fusion_iou=iou,

@@ -45,6 +45,7 @@ def train(
 ) -> None:
     """Train a detector. Run the same command again to resume after a stop."""
     import yaop
+    from yaop.detectors.launcher import process_place
     from yaop.detectors.recipe_files import parse_settings
 
     trained = yaop.train(
@@ -72,7 +73,8 @@ def train(
         *([("Fusion IoU", f"{info.fusion_iou:g}")] if info.fusion_iou else []),
         ("Validation", ", ".join(f"{key} {value:.3f}" for key, value in info.validation.items()) or "none"),
     ]
-    show(trained, as_json, aligned(rows))
+    if process_place()[0] == 0:
+        show(trained, as_json, aligned(rows))
 
 
 @app.command()

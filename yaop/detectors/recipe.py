@@ -47,6 +47,17 @@ class DetrSettings(Settings, frozen=True, kw_only=True, tag_field="kind", tag="d
     frozen_stages: Annotated[int, Meta(ge=0, le=4)] = 1
 
 
+class ScarpSettings(Settings, frozen=True, kw_only=True, tag_field="kind", tag="scarp"):
+    """A dense head on a pretrained backbone."""
+
+    backbone: Literal["dinov2", "resnet18"] = "dinov2"
+    pretrained: str = "facebook/dinov2-small"
+    """A name on the Hub or a folder; empty for random weights."""
+    blocks: Annotated[int, Meta(ge=3, le=12)] = 9
+    frozen_blocks: Annotated[int, Meta(ge=0, le=12)] = 1
+    """Both of DINOv2 alone."""
+
+
 class FusionSettings(Settings, frozen=True, kw_only=True, tag_field="kind", tag="fusion"):
     """Several detectors whose boxes are fused."""
 
@@ -95,7 +106,7 @@ class Augmentation(Settings, frozen=True, kw_only=True):
     noise: Fraction = 0.0
 
 
-NetworkSettings = YoloSettings | DetrSettings
+NetworkSettings = YoloSettings | DetrSettings | ScarpSettings
 
 
 class Recipe(Settings, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """One step of learning, and the state that steps change."""
 
 import copy
+import gc
 from collections import defaultdict
 from typing import Any
 
@@ -32,7 +33,8 @@ def _optimizers(network: Network, settings: Training, device: Device) -> list[to
         groups[by_muon].append({"params": weights, "backbone": backbone, "weight_decay": settings.decay * decays})
     betas, decoupled = (settings.momentum, 0.999), settings.optimizer != "adam"
     adam = torch.optim.Adam(groups[False], betas=betas, fused=True, decoupled_weight_decay=decoupled)
-    muon_dtype = torch.bfloat16 if device.dtype == torch.bfloat16 else torch.float32
+    # On a GPU these matrices are too small for half precision to save time.
+    muon_dtype = torch.float32 if device.is_gpu else device.dtype
     return [adam, Muon(groups[True], settings.momentum, muon_dtype)] if groups[True] else [adam]
 
 
@@ -70,6 +72,8 @@ class Learner:
         if torch.distributed.is_initialized():
             self._forward = nn.parallel.DistributedDataParallel(self._forward)
         elif device.is_gpu:
+            # An earlier training's graph would spoil this capture by being collected during it.
+            gc.collect()
             # Launching a thousand small kernels from Python takes several times longer than running them.
             example = device.inputs(torch.randint(255, (batch, *[settings.image_px] * 2, 3), dtype=torch.uint8))
             self._forward = torch.cuda.make_graphed_callables(self._forward, (example,))

@@ -13,6 +13,7 @@ import numpy as np
 
 from yaop.arrays import Floats, Pixels
 from yaop.errors import InputError
+from yaop.formats.predictions.checks import require_sound
 from yaop.records.boxes import Boxes
 
 DetectFunction = Callable[[list[Pixels]], Any]
@@ -53,14 +54,8 @@ class FunctionDetector:
             return np.empty((0, 6))
         if rows.ndim != 2 or rows.shape[1] != 6:
             raise refusal(f"it returned {'nothing' if result is None else f'an array of shape {rows.shape}'}")
-        faults = {
-            "is not finite": ~np.isfinite(rows).all(axis=1),
-            "is inverted": (rows[:, 2:4] < rows[:, :2]).any(axis=1),
-            "has a class that is not 0, 1, 2, ...": rows[:, 5] != rows[:, 5].round().clip(0, 1e6),
-        }
-        for fault, faulty in faults.items():
-            if faulty.any():
-                raise refusal(f"the row {rows[faulty][0].tolist()} {fault}")
+        if (odd := rows[:, 5] != rows[:, 5].round().clip(0, 1e6)).any():
+            raise refusal(f"the row {rows[odd][0].tolist()} has a class that is not 0, 1, 2, ...")
         return rows
 
     def detect(self, images: Sequence[Pixels]) -> Boxes:
@@ -71,7 +66,8 @@ class FunctionDetector:
             raise InputError(f"{self.name} was given {len(images)} images and returned {len(results)} results.")
         parts = [self._rows(result, index) for index, result in enumerate(results)]
         rows, image = np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        return Boxes.of(rows[:, :4], image_id=image, category_id=rows[:, 5], score=rows[:, 4])
+        boxes = Boxes.of(rows[:, :4], image_id=image, category_id=rows[:, 5], score=rows[:, 4])
+        return require_sound(boxes, None, self.name)
 
 
 def load_function(path: Path, name: str) -> FunctionDetector:

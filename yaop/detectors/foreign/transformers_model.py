@@ -20,7 +20,7 @@ class TransformersDetector:
     min_score = None
 
     def __init__(self, folder: Path, name: str, device: Device) -> None:
-        self.name, self._device = name, device
+        self.name, self.device = name, device
         self._model = load_pretrained(AutoModelForObjectDetection, str(folder)).to(device.place).eval()
         self._processor = load_pretrained(AutoImageProcessor, str(folder))
         labels = self._model.config.id2label
@@ -32,7 +32,7 @@ class TransformersDetector:
         # One at a time, since padding to a batch's largest image would make boxes depend on their neighbours.
         for index, image in enumerate(images):
             inputs = self._processor(images=image, input_data_format="channels_last", return_tensors="pt")
-            outputs = self._model(**inputs.to(self._device.place))
+            outputs = self._model(**inputs.to(self.device.place))
             found = self._processor.post_process_object_detection(outputs, SCORE_FLOOR, [image.shape[:2]])[0]
             xyxy, category, score = (found[key].cpu().numpy() for key in ("boxes", "labels", "scores"))
             xyxy = clip(xyxy, image.shape[1], image.shape[0])

@@ -19,7 +19,7 @@ class UltralyticsDetector:
     min_score = None
 
     def __init__(self, path: Path, device: Device) -> None:
-        self.name, self._device = path.name, device
+        self.name, self.device = path.name, device
         try:
             self._model = ultralytics.YOLO(path.resolve())
             self.classes = tuple(self._model.names.values())
@@ -32,7 +32,7 @@ class UltralyticsDetector:
 
     def detect(self, images: Sequence[Pixels]) -> Boxes:
         bgr = [np.ascontiguousarray(image[..., ::-1]) for image in images]
-        results = self._model.predict(bgr, conf=SCORE_FLOOR, device=self._device.place, verbose=False)
+        results = self._model.predict(bgr, conf=SCORE_FLOOR, device=self.device.place, verbose=False)
         found = [result.boxes.cpu().numpy() for result in results]
         return Boxes.join(
             [Boxes.of(each.xyxy, image_id=i, category_id=each.cls, score=each.conf) for i, each in enumerate(found)]

@@ -1,7 +1,7 @@
 """From a recipe to its network."""
 
 from yaop.detectors.networks.network import Network
-from yaop.detectors.recipe import DetrSettings, Recipe, YoloSettings
+from yaop.detectors.recipe import DetrSettings, Recipe, ScarpSettings, YoloSettings
 
 
 def build_network(recipe: Recipe, class_count: int) -> Network:
@@ -15,4 +15,8 @@ def build_network(recipe: Recipe, class_count: int) -> Network:
             from yaop.detectors.networks.detr import Detr
 
             return Detr(recipe.model, class_count, recipe.training.image_px)
+        case ScarpSettings():
+            from yaop.detectors.networks.scarp import Scarp
+
+            return Scarp(recipe.model, class_count, recipe.training.image_px)
     raise TypeError(f"the recipe {recipe.name} has no network")

@@ -70,6 +70,8 @@ class Detr(Network):
         stock = DetrForObjectDetection(config)
         self.backbone = _fold_norms(stock.model.backbone.model)
         self.projection, self.queries = stock.model.input_projection, stock.model.query_position_embeddings
+        # Transformers starts them so alike that, untrained, all would find the same box.
+        nn.init.normal_(self.queries.weight)
         self.encoder, self.decoder = stock.model.encoder, stock.model.decoder
         self.classifier, self.boxes = stock.class_labels_classifier, stock.bbox_predictor
         for name, parameter in self.backbone.named_parameters():
