@@ -7,6 +7,7 @@ from typer import Option
 
 from yaop.cli.options import FolderArgument, JsonFlag, SeedOption
 from yaop.cli.output import aligned, show
+from yaop.cli.planning import CrsOption
 
 app = typer.Typer()
 
@@ -24,7 +25,7 @@ def split(
     train_area: Annotated[str | None, Option(help=_AREA.format("train"))] = None,
     val_area: Annotated[str | None, Option(help=_AREA.format("val"))] = None,
     test_area: Annotated[str | None, Option(help=_AREA.format("test"))] = None,
-    crs: Annotated[str | None, Option(help="The CRS of the areas, where they name none, or gcj02.")] = None,
+    crs: CrsOption = None,
     buffer: Annotated[float | None, Option(help="Metres between the ground of two splits; 10 at first.")] = None,
     block: Annotated[float | None, Option(help="Cut chained ground into blocks at most this many metres wide.")] = None,
     as_json: JsonFlag = False,

@@ -31,7 +31,7 @@ def boxes_out_of_frame(scope: Scope) -> Iterator[Finding]:
     boxes = scope.boxes
     inside = replace(boxes, xyxy=clip(boxes.xyxy, *scope.sizes_of(boxes).T))
     beyond, kept = np.abs(boxes.xyxy - inside.xyxy).max(axis=1), covered(boxes.xyxy, inside.xyxy)
-    for row in np.flatnonzero(beyond > _SLACK_PX):
+    for row in np.flatnonzero(beyond > _SLACK_PX).tolist():
         label = scope.labels.rows[row]
         if kept[row] == 0:
             yield scope.on_labels("out_of_frame", 0.95, [label], "A box lies wholly outside its image.", "dismiss")

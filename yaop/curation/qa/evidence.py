@@ -15,16 +15,13 @@ from yaop.geometry.boxes import covered
 from yaop.records.boxes import Boxes
 from yaop.scoring.pairs import Pairs
 
-
-@dataclass(frozen=True)
-class Weights:
-    """Set on corrupted copies of the validation labels of dynahead; see benchmarks/label_errors.py."""
-
-    sharpness: float = 3.0
-    unseen: float = 0.02
-    spurious: float = 0.01
-    misplaced: float = 0.1
-    missing: float = 0.1
+# These and the powers below were set on corrupted copies of dynahead's validation labels (benchmarks/label_errors.md).
+_SPURIOUS, _MISPLACED, _MISSING = 0.01, 0.1, 0.4
+_UNSEEN = 0.01
+"""The support that any label has, since a detector overlooks some real landslides altogether."""
+_NESTED = 0.25
+"""Where one box holds the other, the two often just differ on how much of the run-out belongs."""
+_FEWEST_BARE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +61,8 @@ def calibrated(scores: Floats, right: Mask) -> Floats:
     return np.asarray(expit(slope * logits + shift))
 
 
-def odds_of(labels: Boxes, predicted: Boxes, pairs: Pairs, bare_share: float, weights: Weights) -> Odds:
-    """`pairs` are the predictions and labels that touch. `bare_share` of the images have no label at all."""
+def odds_of(labels: Boxes, predicted: Boxes, pairs: Pairs, images: int) -> Odds:
+    """`pairs` are the predictions and the labels that touch, on so many images."""
     box, label, overlap = pairs
     alike = predicted.category_id[box] == labels.category_id[label]
     hits = np.flatnonzero(alike & (overlap >= 0.5))
@@ -73,20 +70,26 @@ def odds_of(labels: Boxes, predicted: Boxes, pairs: Pairs, bare_share: float, we
     right[box[hits[_leaders(label[hits], predicted.score[box[hits]])]]] = True
     chance = calibrated(predicted.score, right)
 
-    support = _most(label, chance[box] * alike * overlap**weights.sharpness, len(labels)) + weights.unseen
-    explained = _most(box, overlap * alike, len(predicted))
-    claim = chance[box] * (1 - explained[box]) * np.minimum(overlap / 0.2, 1)
+    weight = np.sqrt(chance[box])
+    something, just_so = (np.bincount(label, weight * alike * overlap**power, len(labels)) for power in (1.5, 4))
+
+    ours, theirs = labels.xyxy[label], predicted.xyxy[box]
+    inside = np.maximum(covered(theirs, ours), covered(ours, theirs))
+    unexplained = np.sqrt(np.maximum(1 - _most(box, overlap * alike, len(predicted)), 0))
+    claim = weight * unexplained[box] * np.minimum(overlap / 0.4, 1)
+    claim *= np.where(alike, np.interp(inside, (0.7, 0.95), (1, _NESTED)), 1)
     rival, best = np.full(len(labels), -1), _leaders(label, claim)
     rival[label[best]] = box[best]
 
-    inside = np.maximum(
-        covered(predicted.xyxy[box], labels.xyxy[label]), covered(labels.xyxy[label], predicted.xyxy[box])
-    )
-    alone = 1 - np.minimum(2 * _most(box, inside, len(predicted)), 1)
-    bare = np.where(np.isin(predicted.image_id, labels.image_id), 1, 1 / max(bare_share, 0.03))
+    # Where nearly every image has a label, one with none has probably lost it, and an only label is probably real.
+    labelled, of_label, counts = np.unique(labels.image_id, return_inverse=True, return_counts=True)
+    bare_share = max(1 - len(labelled) / images, _FEWEST_BARE)
+    needless = np.where(counts[of_label] > 1, 1, min(6 * bare_share, 1))
+    needed = np.where(np.isin(predicted.image_id, labelled), 1, 1 / bare_share)
+    apart = 1 - np.minimum(2 * _most(box, inside, len(predicted)), 1)
     return Odds(
-        spurious=weights.spurious / support,
-        misplaced=weights.misplaced * _most(label, claim, len(labels)) / support,
+        spurious=_SPURIOUS * needless / (something + _UNSEEN),
+        misplaced=_MISPLACED * _most(label, claim, len(labels)) / (just_so + 2 * _UNSEEN),
         rival=rival,
-        missing=weights.missing * bare * alone * chance / (1.02 - chance),
+        missing=_MISSING * needed * apart * chance / (1.02 - chance),
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from yaop.curation.qa.evidence import Weights, odds_of
+from yaop.curation.qa.evidence import odds_of
 from yaop.curation.qa.findings import Finding
 from yaop.curation.qa.scope import Scope, on_place
 from yaop.dataset.truth import latest_visits
@@ -16,12 +16,14 @@ from yaop.progress import log
 from yaop.records.boxes import Boxes
 from yaop.records.truth import boxes_of
 
-_LEAST_ODDS = 0.1
+_LEAST_ODDS = 0.15
+_MIDDLING_ODDS = 0.3
+"""These get a priority of one half."""
 _ONE_OBJECT = 0.5
 
 
 def _priority(odds: float) -> float:
-    return float(odds / (odds + 2 * _LEAST_ODDS))
+    return float(odds / (odds + _MIDDLING_ODDS))
 
 
 def _predicted_on(scope: Scope, predicted: Boxes) -> Scope:
@@ -43,7 +45,7 @@ def _predicted_on(scope: Scope, predicted: Boxes) -> Scope:
 
 
 def suspect_labels(whole: Scope, predicted: Boxes) -> Iterator[Finding]:
-    """Ignored regions, proposals and the boxes of rejected sites account for predictions, and are never suspects."""
+    """Ignored regions, rejected sites and proposals, even dismissed, account for predictions but are no suspects."""
     scope = _predicted_on(whole, predicted)
     predicted = predicted[np.isin(predicted.image_id, scope.images.column("id"))]
     predicted = replace(predicted, xyxy=clip(predicted.xyxy, *scope.sizes_of(predicted).T))
@@ -52,13 +54,12 @@ def suspect_labels(whole: Scope, predicted: Boxes) -> Iterator[Finding]:
     dataset = scope.dataset
     rejected = [site for site, visit in latest_visits(dataset.visits).items() if visit.status == "rejected"]
     table = dataset.labels.where(dataset.labels.has("image_id", scope.images.column("id")))
-    table = table.where(~table.has("state", ["dismissed"]))
+    table = table.where(~table.has("state", ["dismissed"]) | table.has("origin", ["model"]))
     labels = boxes_of(table)
     judged = (
         table.has("state", ["accepted"]) & ~labels.crowd & ~table.has("site_id", rejected) & (area(labels.xyxy) > 0)
     )
-    bare_share = 1 - len(np.unique(labels.image_id)) / len(scope.images)
-    odds = odds_of(labels, predicted, scope.pairs(predicted, labels), bare_share, Weights())
+    odds = odds_of(labels, predicted, scope.pairs(predicted, labels), len(scope.images))
 
     doubt = odds.spurious + odds.misplaced
     for row in np.flatnonzero(judged & (doubt >= _LEAST_ODDS)):

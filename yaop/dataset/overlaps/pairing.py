@@ -43,6 +43,8 @@ class Picture:
 
 def _candidates(pictures: Sequence[Picture]) -> Ints:
     """N by 5: two pictures, a feature of each that others bear out, and whether one picture is flipped."""
+    # Once a block this large has been freed, glibc keeps SIFT's pyramids mapped between images, which saves a third.
+    np.empty(30 << 20, np.uint8)
     # Features are counted first and then read back from the cache, so that memory holds them only once.
     with ThreadPoolExecutor(THREADS) as pool:
         counting = pool.map(lambda picture: len(picture.features()), pictures)
@@ -60,7 +62,7 @@ def _candidates(pictures: Sequence[Picture]) -> Ints:
     runs = owners[matches] @ np.array([2 * len(counts), 2]) + (mirrored[matches[:, 0]] != mirrored[matches[:, 1]])
     order = np.argsort(runs, kind="stable")
     matches, runs = matches[order], runs[order]
-    starts = np.flatnonzero(np.diff(runs, prepend=-1, append=-1))
+    starts = np.flatnonzero(np.diff(runs, prepend=-1, append=-2))
     best, votes = best_guesses(frames, matches, runs % 2 > 0, starts)
     best = best[votes >= _FEWEST_VOTES]
     return np.column_stack([owners[matches[best]], matches[best] - offsets[owners[matches[best]]], runs[best] % 2])

@@ -12,9 +12,9 @@ from yaop.arrays import Floats, Ints, Mask
 from yaop.dataset.splitting.ground import Shapes, meeting
 from yaop.dataset.splitting.links import SPLITS, TEST, TRAIN, UNPLACED, VAL
 from yaop.dataset.splitting.units import Units
-from yaop.dataset.truth import split_named
 from yaop.errors import InputError
 from yaop.formats.inventory.areas import AreaRef, read_area
+from yaop.formats.split_names import split_named
 from yaop.geometry.frame import to_wkb
 from yaop.records.rows import Area, Split
 from yaop.records.table import Table

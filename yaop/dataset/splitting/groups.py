@@ -77,7 +77,7 @@ def describe_leaks(leaks: list[Leak]) -> str:
 def group_images(folder: str | os.PathLike[str]) -> Grouping:
     """Record the overlap groups of a dataset and report leaks. No image changes its split."""
     with editing_with_links(folder) as (dataset, links):
-        units = units_of(dataset.images, links, 0.0)
+        units = units_of(dataset, links, 0.0)
         grouping = record_groups(dataset, units, units.splits, links)
     if grouping.leaks:
         log.warning(describe_leaks(grouping.leaks) + " `yaop dataset split --resplit` draws splits that do not leak.")

@@ -35,12 +35,12 @@ class Problem:
     def open_to(self, split: int, splits: Ints) -> Mask:
         return self.units.open_to(split, splits) & self.allowed
 
-    def cost(self, splits: Ints) -> tuple[int, int, float]:
+    def cost(self, splits: Ints) -> tuple[float, float, float]:
         """Splits with no images count most, then those with no labels, then imbalance and the part left out."""
         loads = self.loads(splits)
-        empty = (loads[self.shares > 0] == 0).sum(axis=0)
+        empty = self.shares @ (loads == 0)
         lost = self.contents[splits == UNPLACED, IMAGES].sum() / self.contents[:, IMAGES].sum()
-        return empty[IMAGES], empty[LABELS], imbalance(loads * (self.shares > 0)[:, None], self.shares) + lost
+        return empty[IMAGES], empty[LABELS], imbalance(loads * (self.shares > 0)[:, None], self.shares) + 2 * lost
 
 
 def _by_groups(problem: Problem, groups: Ints, splits: Ints, movable: Mask, rng: np.random.Generator) -> Ints:

@@ -21,6 +21,11 @@ from yaop.errors import CheckError, InputError
 from yaop.formats.inventory.areas import AreaRef
 from yaop.progress import log
 
+_WAYS_OUT = (
+    "Add images of other ground, capture at a shorter range, or ask for fewer splits: "
+    "--ratios 1:0:0 trains on all of it, to be tested on another dataset, and 8:0:2 has no val."
+)
+
 
 @dataclass(frozen=True)
 class Splitting(Grouping):
@@ -41,7 +46,7 @@ class Splitting(Grouping):
 
 
 def _problem(dataset: Dataset, links: dict[Cause, Ints], settings: Settings, *, new_areas: bool) -> Problem:
-    units = units_of(dataset.images, links, settings.buffer_m)
+    units = units_of(dataset, links, settings.buffer_m)
     homes, clear = by_areas(units, dataset.areas, settings.buffer_m)
     shares, splits = shares_outside(dataset.areas, np.array(settings.shares)), units.splits.copy()
     if has_area(dataset.areas).any() and shapely.is_missing(units.ground).all():
@@ -69,10 +74,7 @@ def _why_empty(dataset: Dataset, problem: Problem, split: int) -> str:
     chains = f"Its {len(dataset.images)} image(s) form {len(sizes)} group(s) of shared ground"
     if sizes.max() > 1:
         chains += f", the largest of {sizes.max():.0f}, and no cut with a buffer leaves a part for every split"
-    return (
-        f"{chains}.\nAdd images of other ground, capture at a shorter range, or ask for fewer splits: "
-        "--ratios 8:0:2, or 1:0:0 to train on all of it and test on another dataset."
-    )
+    return f"{chains}.\n{_WAYS_OUT}"
 
 
 def _require_filled(dataset: Dataset, problem: Problem, splits: Ints) -> None:
@@ -81,6 +83,12 @@ def _require_filled(dataset: Dataset, problem: Problem, splits: Ints) -> None:
         raise InputError(
             f"{dataset} cannot be split: {' and '.join(SPLITS[split] for split in empty)} would be empty. "
             + _why_empty(dataset, problem, empty[0])
+        )
+    kept, first = int(loads[:, IMAGES].sum()), (problem.splits == UNPLACED).all()
+    if first and 2 * kept < len(dataset.images):
+        raise InputError(
+            f"{dataset} cannot be split: its views chain together so closely that the best cut found keeps only "
+            f"{kept} of {len(dataset.images)} images. To cut it all the same, give --test-area.\n{_WAYS_OUT}"
         )
     for split in np.flatnonzero(wanted & (loads[:, LABELS] == 0) & loads[:, LABELS].any()):
         log.warning(f"{SPLITS[split]} has no labels.")

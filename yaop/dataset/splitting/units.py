@@ -10,13 +10,14 @@ from scipy.sparse.csgraph import connected_components
 from yaop.arrays import Floats, Ints, Mask
 from yaop.dataset.splitting.ground import Shapes, apart_m, footprints_of, meeting
 from yaop.dataset.splitting.links import SPLITS, UNPLACED, Cause, split_codes
+from yaop.dataset.store import Dataset
 from yaop.records.rows import Image
 from yaop.records.table import Table
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """The views of one target are one unit, so twins stay together. Any other image is a unit by itself."""
+    """The views of one target are one unit, so twins stay together. So are identical files, and remembered groups."""
 
     of_image: Ints
     splits: Ints
@@ -50,23 +51,48 @@ def components(graph: csr_array) -> Ints:
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)
 
 
-def units_of(images: Table[Image], links: dict[Cause, Ints], buffer_m: float) -> Units:
-    """Tie units that are linked, or whose footprints come within `buffer_m` of each other."""
-    splits, targets = split_codes(images), images.column("view.target")
+def _unit_of_each(images: Table[Image], links: dict[Cause, Ints]) -> Ints:
+    remembered, unposed = np.isin(np.arange(len(images)), links["group"]), images.has("footprint", [None])
+    groups, blobs, splits = images.column("group"), images.column("pixels"), split_codes(images)
     numbers: dict[object, int] = {}
-    keys = (row if target is None else (target, splits[row]) for row, target in enumerate(targets))
-    of_image = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
-    count, first = len(numbers), np.unique(of_image, return_index=True)[1]
+    units = []
+    for row, target in enumerate(images.column("view.target")):
+        if target is not None:
+            key = "target", target
+        elif remembered[row]:
+            key = "group", groups[row]
+        else:
+            key = ("blob", blobs[row]) if unposed[row] and blobs[row] else ("row", row)
+        units.append(numbers.setdefault((key, splits[row]), len(numbers)))
+    return np.array(units, np.int64)
+
+
+def _showing_one_site(dataset: Dataset, of_image: Ints) -> Ints:
+    """Every pair of units with a site in common. A chain of links would break wherever a unit is left out."""
+    labels = dataset.labels.where(~dataset.labels.has("state", ["dismissed"]) & ~dataset.labels.has("site_id", [None]))
+    units = of_image[np.searchsorted(dataset.images.column("id"), labels.column("image_id"))]
+    sites = np.unique(labels.column("site_id"), return_inverse=True)[1]
+    shows = csr_array((np.ones(len(units)), (units, sites)), shape=(len(of_image), len(dataset.sites)))
+    return np.column_stack((shows @ shows.T).nonzero()).astype(np.int64)
+
+
+def units_of(dataset: Dataset, links: dict[Cause, Ints], buffer_m: float) -> Units:
+    """Tie units that are linked, or whose footprints come within `buffer_m` of each other."""
+    images = dataset.images
+    splits, of_image = split_codes(images), _unit_of_each(images, links)
+    first = np.unique(of_image, return_index=True)[1]
+    count = len(first)
 
     footprints = footprints_of(images)
     ground = footprints[first]
     order = np.argsort(of_image, kind="stable")
     for unit, rows in enumerate(np.split(order, np.cumsum(np.bincount(of_image))[:-1])):
-        if len(rows) > 1:
+        if len(rows) > 1 and not shapely.is_missing(footprints[rows]).all():
             ground[unit] = shapely.union_all(footprints[rows])
     centres = np.column_stack([images.column("view.lon"), images.column("view.lat")])[first]
 
-    pairs = np.concatenate([meeting(ground, ground, buffer_m), *(of_image[pairs] for pairs in links.values())])
+    linked = [of_image[pairs] for pairs in links.values()]
+    pairs = np.concatenate([meeting(ground, ground, buffer_m), _showing_one_site(dataset, of_image), *linked])
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     one, other = np.divmod(np.unique(np.concatenate([pairs @ [count, 1], pairs @ [1, count]])), count)
     lengths = np.fmax(apart_m(centres[one], centres[other]), 1)
