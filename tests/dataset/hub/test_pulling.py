@@ -82,7 +82,7 @@ def test_a_release_is_truth_without_fetching_its_images(hub, survey):
     yaop.push(survey, "lab/slides")
     truth = load_truth("hf://lab/slides@v1", split="test")
     assert truth.labels.rows == load_truth(survey, split="test").labels.rows
-    assert truth.version == yaop.open_dataset(survey).hash
+    assert truth.name == "hf://lab/slides@v1" and truth.version == yaop.open_dataset(survey).hash
     assert not [request for request in hub.requests if "/resolve/" in request and "/data/" in request]
 
     truth = load_truth("hf://lab/slides@v1", pixels=True)

@@ -25,7 +25,7 @@ _SOURCES = {
 }
 _ORIGINS = {
     "drawn": "drawn in the image",
-    "projected": "projected from a site's outline",
+    "projected": "projected from an outline on the ground",
     "imported": "imported",
     "model": "found by a model, then accepted or confirmed",
 }

@@ -1,11 +1,18 @@
 """The Hub's client, with its failures put in words that say what to do."""
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from yaop.dataset.hub.references import HubRef, parse_ref
 from yaop.errors import InputError, require_extra
+
+
+def _bars(shown: bool) -> AbstractContextManager[object]:
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    return nullcontext() if shown else disable_progress_bars()
 
 
 @contextmanager
@@ -13,10 +20,11 @@ def hub_errors(name: object) -> Iterator[None]:
     """Report what goes wrong in talking to the Hub about the named repository as bad input."""
     require_extra("hub")
     from huggingface_hub import errors
-    from huggingface_hub.utils import httpx
+    from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
     try:
-        yield
+        with _bars(sys.stderr.isatty()):
+            yield
     except errors.HFValidationError as error:
         raise InputError(f"{name}: {error}") from None
     except errors.RevisionNotFoundError:
@@ -40,9 +48,9 @@ def hub_errors(name: object) -> Iterator[None]:
         ) from None
 
 
-def download(ref: HubRef, patterns: list[str] | None = None) -> Path:
+def download(ref: HubRef, patterns: list[str] | None = None, *, bars: bool = False) -> Path:
     """The folder, in the client's cache, with a dataset repository's files that match these patterns."""
-    with hub_errors(ref):
+    with hub_errors(ref), _bars(bars):
         from huggingface_hub import snapshot_download
 
         return Path(snapshot_download(ref.repo, repo_type="dataset", revision=ref.revision, allow_patterns=patterns))
@@ -50,4 +58,4 @@ def download(ref: HubRef, patterns: list[str] | None = None) -> Path:
 
 def download_folder(ref: object) -> Path:
     """Any dataset repository as a folder, to be read and not changed."""
-    return download(parse_ref(ref))
+    return download(parse_ref(ref), bars=True)

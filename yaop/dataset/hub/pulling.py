@@ -60,6 +60,17 @@ class Pulled:
     submit_to: str | None
 
 
+class _Released(Dataset):
+    """Goes by its reference in messages and results, and not by its place in the cache."""
+
+    def __init__(self, cached: Dataset, name: str) -> None:
+        super().__init__(cached.root, cached.manifest, cached.version)
+        self._name = name
+
+    def __str__(self) -> str:
+        return self._name
+
+
 def pull(source: str | os.PathLike[str], output: str | os.PathLike[str]) -> Pulled:
     """Restore a release, from the Hub or from a folder of its files, as a new dataset with the same hash."""
     output, local = Path(output), not is_hub_ref(source) and Path(source).is_dir()
@@ -95,7 +106,7 @@ def open_release(ref: object, *, pixels: bool = False) -> Dataset | None:
         if not root.exists():
             with atomic.new_folder(root) as partial:
                 _restore(folder, partial, parse_ref(ref), pixels=pixels)
-    return open_dataset(f"{root}@latest")
+    return _Released(open_dataset(f"{root}@latest"), str(parse_ref(ref)))
 
 
 def _download(source: object, *, pixels: bool) -> Path | None:
@@ -105,7 +116,7 @@ def _download(source: object, *, pixels: bool) -> Path | None:
         return None
     if pixels:
         # The cache names a snapshot's folder for its commit, which cannot move between the two downloads.
-        download(HubRef(ref.repo, folder.name), list(read_release(folder / RELEASE_PATH).files))
+        download(HubRef(ref.repo, folder.name), list(read_release(folder / RELEASE_PATH).files), bars=True)
     return folder
 
 

@@ -1,0 +1,103 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+import yaop
+from tests.dataset.hub.surveys import make_survey
+from tests.leaderboard.detectors import committed_dataset, finding
+from yaop.dataset.sources import load_truth
+from yaop.leaderboard import submissions
+from yaop.leaderboard.boards import new_board
+from yaop.leaderboard.submitting import submit
+from yaop.leaderboard.verifying import verify
+
+
+def test_a_submission_scores_as_worked_by_hand(board, predictions, cli):
+    done = cli("leaderboard", "submit", board, predictions, "--name", "Model A", "--min-score", 0.5, "--json").json
+    scores = done["scores"]
+    assert (scores["tp"], scores["fp"], scores["fn"], scores["ap"]["mean"]) == (12, 0, 4, 0.75)
+    files = sorted(path.name for path in (board / "submissions" / "model-a").iterdir())
+    assert files == ["predictions.parquet", "scores.json", "submission.json"]
+
+
+def test_a_board_gives_the_figures_and_intervals_that_score_does(tmp_path):
+    survey = make_survey(tmp_path / "survey")
+    with yaop.edit_dataset(survey) as dataset:
+        dataset.images = dataset.images.upsert(replace(one, split="test", group=one.id % 7) for one in dataset.images)
+    yaop.commit(survey, "all test")
+    board = new_board(survey, tmp_path / "board", labels="published").folder
+    boxes = finding(survey, 7, tmp_path / "test.json")
+
+    on_board = submit(board, boxes, name="A", min_score=0.5).scores
+    direct = yaop.score(survey, boxes, split="test")
+    assert direct.ignored_regions == 2
+    assert (on_board.headline, on_board.intervals, on_board.coco) == (direct.headline, direct.intervals, direct.coco)
+
+
+def test_the_threshold_comes_from_validation_and_never_from_the_test(board, dataset, predictions, tmp_path):
+    validation = finding(dataset, 16, tmp_path / "val.json", split="val")
+    validation.write_text(validation.read_text(encoding="utf-8").replace("0.9", "0.3"), encoding="utf-8")
+    assert submit(board, predictions, name="A", validation=validation).min_score == pytest.approx(0.2)
+    with pytest.raises(yaop.InputError, match="no confidence threshold"):
+        submit(board, predictions, name="B")
+    with pytest.raises(yaop.InputError, match="no image with the id"):
+        submit(board, predictions, name="C", validation=predictions)
+
+
+def test_a_held_board_has_no_label_name_or_group(held_board, dataset):
+    text = "".join(path.read_text(encoding="utf-8") for path in held_board.iterdir())
+    assert not [word for word in ("img-", "bbox", "annotations", "unit", str(dataset)) if word in text]
+    assert len(json.loads((held_board / "images.json").read_text(encoding="utf-8"))["images"]) == 16
+
+
+def test_a_board_of_one_kind_of_view_leaves_other_boxes_out(tmp_path):
+    survey = make_survey(tmp_path / "survey")
+    board = new_board(survey, tmp_path / "board", split="train", views="optimal").folder
+    done = submit(board, finding(survey, 0, tmp_path / "all.json", "train"), name="A", min_score=0.5)
+    assert done.boxes == len(load_truth(survey, split="train", views="optimal").labels) == 3
+    assert verify(board, truth=survey).submissions[0].scores.images == 4
+
+
+def test_predictions_made_on_another_version_are_refused(board, predictions, tmp_path):
+    other = committed_dataset(tmp_path / "other", seed=1)
+    with pytest.raises(yaop.CheckError, match="is pinned to"):
+        submit(board, predictions, name="A", min_score=0.5, dataset=other)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--link", "javascript:alert(1)"], "link cannot be used"),
+        (["--name", "x" * 300], "name cannot be used"),
+        (["--min-score", 7], "min score cannot be used"),
+        (["--images-per-second", 3], "--hardware"),
+        (["--split", "val"], "its own split"),
+    ],
+)
+def test_a_bad_card_is_refused_and_writes_nothing(board, predictions, cli, options, message):
+    outcome = cli("leaderboard", "submit", board, predictions, "--name", "A", "--min-score", 0.5, *options)
+    assert outcome.status == 2 and message in outcome.err
+    assert not list(board.glob("submissions/*"))
+
+
+def test_too_many_boxes_are_refused(board, predictions, monkeypatch):
+    monkeypatch.setattr(submissions, "MAX_BOXES_PER_IMAGE", 1)
+    with pytest.raises(yaop.CheckError, match="keep the most confident"):
+        submit(board, predictions, name="A", min_score=0.5)
+
+
+def test_a_name_cannot_lead_out_of_the_board_or_replace_a_submission(board, predictions):
+    assert submit(board, predictions, name="../../滑坡", min_score=0.5).folder == board / "submissions" / "滑坡"
+    with pytest.raises(yaop.InputError, match="already exists"):
+        submit(board, predictions, name="滑坡", min_score=0.5)
+
+
+def test_a_board_needs_a_committed_version(tmp_path):
+    dataset = committed_dataset(tmp_path / "dataset", images=6)
+    with yaop.edit_dataset(dataset) as edited:
+        edited.labels = edited.labels.without([edited.labels.rows[0].id])
+    with pytest.raises(yaop.InputError, match="uncommitted"):
+        new_board(dataset, tmp_path / "board")
+    board = new_board(f"{dataset}@v1", tmp_path / "board")
+    assert verify(board.folder, truth=dataset).ok

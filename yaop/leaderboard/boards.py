@@ -1,0 +1,147 @@
+"""A board: a folder that pins one split of one dataset version, and holds the submissions for it."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from yaop import atomic
+from yaop.dataset.hub.references import HubRef, is_hub_ref, parse_ref
+from yaop.dataset.hub.release import file_digest, release_of
+from yaop.dataset.manifest import Digest
+from yaop.dataset.store import DatasetRef
+from yaop.dataset.truth import truth_of
+from yaop.errors import InputError
+from yaop.evaluation.caveats import caveats
+from yaop.evaluation.units import resampling_units
+from yaop.formats.text import read_json
+from yaop.leaderboard.exams import Exam, Pin, exam_of, open_source, pin_of
+from yaop.leaderboard.files import Address, Line, read_card, require_plain_name, unchanged_file, validated, write_card
+from yaop.leaderboard.labels import Labels
+
+BOARD_NAME = "board.json"
+SUBMISSIONS = "submissions"
+
+_MAX_LABELS_BYTES = 100 << 20
+
+LabelsName = Literal["labels.json", "validation.json", "images.json"]
+Paragraph = Annotated[str, Meta(max_length=4000)]
+
+
+class Board(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """`board.json`."""
+
+    format: Literal[1] = 1
+    title: Line
+    description: Paragraph | None = None
+    pin: Pin
+    release: Line | None = None
+    """The Hub release with the images."""
+    obtain: Paragraph | None = None
+    """The steps that get the data, where no release has it."""
+    submit_to: Address | None = None
+    reference: Line = "HDL-WBF"
+    """The name of the model that gains are measured from."""
+    synthetic: bool = False
+    caveats: tuple[Line, ...] = ()
+    files: dict[LabelsName, Digest] = {}
+
+    @property
+    def held(self) -> bool:
+        """Whether the keeper has the labels, and the board only a list of images."""
+        return "labels.json" not in self.files
+
+
+@dataclass(frozen=True)
+class NewBoard:
+    """What `new_board` wrote."""
+
+    folder: Path
+    version: str
+    split: str
+    views: list[str]
+    images: int
+    held: bool
+
+
+def new_board(
+    dataset: DatasetRef,
+    output: str | os.PathLike[str],
+    *,
+    split: str = "test",
+    views: str | Collection[str] | None = None,
+    labels: Literal["held", "published"] = "held",
+    title: str | None = None,
+    description: str | None = None,
+    release: str | None = None,
+    obtain: str | None = None,
+    submit_to: str | None = None,
+    reference: str = "HDL-WBF",
+) -> NewBoard:
+    """Start a board on a committed version or a Hub release.
+
+    Its labels are held unless they are asked for, since a label that was once in a repository stays in its history.
+    """
+    folder, source = Path(output), open_source(dataset)
+    require_plain_name(folder)
+    if not source.committed:
+        raise InputError(f"{source} has uncommitted changes, and a board pins a version. Run `yaop dataset commit`.")
+    if labels not in ("held", "published"):
+        raise InputError(f'labels are "held" or "published", and not "{labels}".')
+    name, pulled = str(source), release_of(source)
+    exam = exam_of(source, pin_of(source, split, views), name)
+    if labels == "published" and not exam.can_score:
+        raise InputError(f"{name} holds its {split} labels back. Make the board from the keeper's dataset.")
+    if release is None and pulled and is_hub_ref(dataset):
+        release = str(HubRef(parse_ref(dataset).repo, pulled.tag))
+    truth = truth_of(source, split=split, views=views) if exam.can_score else None
+    board = validated(
+        Board,
+        title=title or folder.resolve().name,
+        description=description,
+        pin=exam.pin,
+        release=release and str(parse_ref(release)),
+        obtain=obtain,
+        submit_to=submit_to or (pulled.board.submit_to if pulled and pulled.board else None),
+        reference=reference,
+        synthetic=bool(source.images.column("synthetic").any()),
+        caveats=caveats(truth, resampling_units(truth)) if truth else (),
+    )
+    parts: dict[LabelsName, Labels | None] = {"images.json": exam.labels.held() if exam.can_score else exam.labels}
+    if labels == "published":
+        parts = {"labels.json": exam.labels, "validation.json": exam.validation}
+    with atomic.new_folder(folder) as partial:
+        files = {}
+        for file, content in parts.items():
+            if content is not None:
+                # With no line break in it, no checkout's line endings can change its digest.
+                atomic.write_bytes(partial / file, msgspec.json.encode(content))
+                files[file] = file_digest(partial / file)
+        write_card(partial / BOARD_NAME, replace(board, files=files))
+    pin = exam.pin
+    return NewBoard(folder, pin.version, pin.split, list(pin.views), len(exam.labels.images), labels != "published")
+
+
+def is_board(folder: object) -> bool:
+    """Whether this is a board's folder."""
+    return isinstance(folder, str | os.PathLike) and Path(folder, BOARD_NAME).exists()
+
+
+def read_board(folder: Path) -> tuple[Board, Exam]:
+    """A board, and the exam that its own files give."""
+    board = read_card(folder / BOARD_NAME, Board)
+    parts = {
+        name: read_json(unchanged_file(folder / name, digest, _MAX_LABELS_BYTES), Labels)
+        for name, digest in board.files.items()
+    }
+    for name, part in parts.items():
+        part.require_consistent(folder / name)
+    labels = parts.get("images.json" if board.held else "labels.json")
+    if labels is None or board.held != (labels.annotations is None):
+        raise InputError(f"{folder / BOARD_NAME} names neither labels nor a list of images. Make the board again.")
+    return board, Exam(f"the board {folder.resolve().name}", board.pin, labels, parts.get("validation.json"))

@@ -1,0 +1,42 @@
+"""A board's chart of accuracy against speed."""
+
+from dataclasses import dataclass
+
+from markupsafe import Markup
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from yaop.leaderboard.site.standings import RANKED_BY, Standing
+from yaop.pages.charts import chart, inline_svg
+
+
+@dataclass(frozen=True)
+class SpeedChart:
+    """The points carry numbers, since names would collide on a phone."""
+
+    svg: Markup
+    rows: list[Standing]
+    """In the order of those numbers."""
+
+
+def speed_chart(standings: list[Standing]) -> SpeedChart | None:
+    """Mean AP and its interval against images per second, for the models that state a speed."""
+    points = [
+        (row, speed, row.figures)
+        for row in standings
+        if row.figures and (speed := row.submission.card.images_per_second)
+    ]
+    if not points:
+        return None
+    speeds = [speed for _, speed, _ in points]
+    with chart(4.6, 3.2) as (figure, axes):
+        for number, (row, speed, figures) in enumerate(points, 1):
+            value, colour = figures.headline[RANKED_BY], "#9a4a1c" if row.verified else "#5c6670"
+            axes.vlines(speed, *figures.intervals[RANKED_BY], color=colour, linewidth=1)
+            axes.plot(speed, value, "o", markersize=13, color=colour, clip_on=False)
+            axes.text(speed, value, str(number), color="white", ha="center", va="center_baseline", weight="bold")
+        axes.set(xscale="log", xlim=(min(speeds) / 2, max(speeds) * 2), ylim=(0, 1))
+        axes.set(xlabel="Images per second, as stated", ylabel="Mean AP")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(speeds) < 50 * min(speeds) else (1,)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda speed, _: f"{speed:,g}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        return SpeedChart(inline_svg(figure), [row for row, _, _ in points])

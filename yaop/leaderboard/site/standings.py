@@ -1,0 +1,52 @@
+"""A board's rows: their order, their ranks, and their gains over the reference model."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from yaop.evaluation.comparing import all_differences
+from yaop.leaderboard.figures import Figures
+from yaop.leaderboard.submissions import Submission
+from yaop.leaderboard.verifying import JudgedBoard
+from yaop.scoring.paired import Difference
+
+RANKED_BY = "ap_mean"
+
+
+@dataclass(eq=False)
+class Standing:
+    """One model on a board. Only a verified one has a rank or is compared."""
+
+    folder: Path
+    submission: Submission
+    figures: Figures | None
+    """Recomputed if `verified`, and otherwise those on record, if any."""
+    verified: bool
+    rank: int | None = None
+    shares_rank: bool = False
+    is_reference: bool = False
+    gain: Difference | None = None
+    against: list[tuple["Standing", Difference]] = field(default_factory=list)
+
+
+def standings(judged: JudgedBoard) -> list[Standing]:
+    """Best first. A model's rank is one more than the number of models that the paired test finds better."""
+    rows = []
+    for verdict in judged.verdicts:
+        submission = judged.accepted[verdict.folder]
+        row = Standing(verdict.folder, submission, verdict.scores or submission.recorded, verdict.scores is not None)
+        row.is_reference = submission.card.name.casefold() == judged.board.reference.casefold()
+        rows.append(row)
+    rows.sort(key=lambda row: -row.figures.headline[RANKED_BY] if row.figures else 2)
+    ranked = [row for row in rows if row.verified]
+    if len(ranked) > 1:
+        tests = all_differences(judged.exam.truth(), [row.submission.predictions for row in ranked])
+        for (one, other), differences in tests.items():
+            ranked[one].against.append((ranked[other], differences[RANKED_BY]))
+    for row in ranked:
+        row.rank = 1 + sum(test.significant and test.difference < 0 for _, test in row.against)
+        row.gain = next((test for other, test in row.against if other.is_reference), None)
+    taken = Counter(row.rank for row in ranked)
+    for row in ranked:
+        row.shares_rank = taken[row.rank] > 1
+    return rows

@@ -1,0 +1,102 @@
+"""A submission's folder: a card and tables of numbers. Nothing in it is ever run or unpickled."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from yaop.dataset.manifest import Digest
+from yaop.errors import CheckError
+from yaop.formats.bounded_parquet import require_bounded
+from yaop.formats.predictions.reading import read_predictions
+from yaop.leaderboard.exams import Exam, Pin
+from yaop.leaderboard.figures import Figures
+from yaop.leaderboard.files import LITTER, Address, Line, read_card, require_plain_name, unchanged_file
+from yaop.records.boxes import Boxes, Predictions
+from yaop.records.truth import Truth
+
+CARD_NAME = "submission.json"
+SCORES_NAME = "scores.json"
+
+MAX_BOXES = 500_000
+MAX_BOXES_PER_IMAGE = 1_000
+MAX_FILE_BYTES = 32 << 20
+
+BoxesName = Literal["predictions.parquet", "validation.parquet"]
+
+
+class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """`submission.json`. All but the pin, the threshold and the digests is the submitter's word."""
+
+    format: Literal[1] = 1
+    name: Line
+    link: Address | None = None
+    licence: Line | None = None
+    parameters: Annotated[int, Meta(ge=0, le=10**15)] | None = None
+    extra_data: Line | None = None
+    """What the model learnt from besides the dataset's training split, pretraining included."""
+    hardware: Line | None = None
+    images_per_second: Annotated[float, Meta(ge=1e-6, le=1e9)] | None = None
+    min_score: Annotated[float, Meta(ge=0, le=1)]
+    recaptured: bool = False
+    """Whether the model saw other pixels than those that were labelled."""
+    pin: Pin
+    files: dict[BoxesName, Digest] = {}
+
+    @property
+    def threshold_is_derived(self) -> bool:
+        """Whether it is that of the best F1 on the validation predictions, as against fixed by the submitter."""
+        return "validation.parquet" in self.files
+
+
+@dataclass(frozen=True, eq=False)
+class Submission:
+    """A folder that fits its board."""
+
+    card: Card
+    predictions: Predictions
+    validation: Predictions | None
+    """Only where the validation labels are at hand."""
+    recorded: Figures | None
+    """Never believed."""
+
+
+def require_few_enough(boxes: Boxes, place: object) -> None:
+    """Stop at more boxes than a pull request and the cross-check should have to take."""
+    most = int(np.unique(boxes.image_id, return_counts=True)[1].max(initial=0))
+    if len(boxes) > MAX_BOXES or most > MAX_BOXES_PER_IMAGE:
+        raise CheckError(
+            f"{place} has {len(boxes):,} boxes, and {most:,} in one image. The limits are {MAX_BOXES:,} and "
+            f"{MAX_BOXES_PER_IMAGE:,}; keep the most confident."
+        )
+
+
+def _boxes(path: Path, truth: Truth) -> Predictions:
+    require_bounded(path, max_values=MAX_BOXES, max_bytes=2 * MAX_FILE_BYTES)
+    predictions = read_predictions(path, truth)
+    require_few_enough(predictions.boxes, path)
+    return predictions
+
+
+def read_submission(folder: Path, exam: Exam) -> Submission:
+    """Read a submission, and stop if it is not one for this exam or has been changed."""
+    if folder.is_symlink() or not folder.is_dir():
+        raise CheckError(f"{folder} is not a folder that `yaop leaderboard submit` wrote.")
+    require_plain_name(folder)
+    card = read_card(folder / CARD_NAME, Card)
+    if extra := sorted({path.name for path in folder.iterdir()} - {CARD_NAME, SCORES_NAME, *card.files, *LITTER}):
+        raise CheckError(f"{folder} holds {extra[0]!r}, which is no part of a submission. Remove it.")
+    if card.pin != exam.pin:
+        raise CheckError(f"{folder} was made for {card.pin}, and {exam.name} is pinned to {exam.pin}.")
+    if "predictions.parquet" not in card.files:
+        raise CheckError(f"{folder / CARD_NAME} names no predictions.")
+    paths = {name: unchanged_file(folder / name, digest, MAX_FILE_BYTES) for name, digest in card.files.items()}
+    validation, scores = exam.validation_truth(), folder / SCORES_NAME
+    return Submission(
+        card,
+        replace(_boxes(paths["predictions.parquet"], exam.truth()), min_score=card.min_score, model=card.name),
+        _boxes(paths["validation.parquet"], validation) if validation and card.threshold_is_derived else None,
+        read_card(scores, Figures) if scores.is_symlink() or scores.exists() else None,
+    )

@@ -1,0 +1,180 @@
+"""`leaderboard verify`: every score again, from the predictions and the labels."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from yaop.dataset.store import Dataset, DatasetRef
+from yaop.errors import CheckError, InputError, YaopError
+from yaop.evaluation.judging import Judgement
+from yaop.leaderboard.boards import BOARD_NAME, SUBMISSIONS, Board, is_board, read_board
+from yaop.leaderboard.changes import rewritten
+from yaop.leaderboard.exams import Exam, at_version, exam_of, open_source, version_of
+from yaop.leaderboard.figures import Figures, computed, require_equal
+from yaop.leaderboard.files import LITTER, require_plain_name, write_card
+from yaop.leaderboard.submissions import CARD_NAME, SCORES_NAME, Submission, read_submission
+from yaop.progress import track
+
+Truths = DatasetRef | Sequence[DatasetRef]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What became of one submission."""
+
+    board: str
+    folder: Path
+    model: str | None
+    status: Literal["verified", "not re-verified", "refused"]
+    reason: str | None = None
+    scores: Figures | None = None
+    """Only ever recomputed ones."""
+
+
+@dataclass(frozen=True)
+class Verified:
+    """The outcome of `verify`."""
+
+    ok: bool
+    submissions: list[Verdict]
+    problems: list[str]
+    """With the boards themselves."""
+
+
+@dataclass(eq=False)
+class JudgedBoard:
+    """A board with the verdict on each submission, and the contents of those that were not refused."""
+
+    name: str
+    board: Board
+    exam: Exam
+    verdicts: list[Verdict] = field(default_factory=list)
+    accepted: dict[Path, Submission] = field(default_factory=dict)
+
+
+def verify(
+    folder: str | os.PathLike[str],
+    *,
+    truth: Truths = (),
+    base: str | os.PathLike[str] | None = None,
+    strict: bool = False,
+    record: bool = False,
+) -> Verified:
+    """Verify the submissions of a board, or of all the boards below a folder.
+
+    `truth` names the datasets or Hub releases that have held labels. With `base`, an earlier copy of the folder, no
+    file of it may have changed. `strict` fails what cannot be re-verified. `record` writes scores that are missing.
+    """
+    boards, problems = judge(Path(folder), truth)
+    if base is not None:
+        problems += map(_printable, rewritten(Path(base), Path(folder)))
+    for judged in boards if record else ():
+        for verdict in judged.verdicts:
+            if verdict.scores and judged.accepted[verdict.folder].recorded is None:
+                write_card(verdict.folder / SCORES_NAME, verdict.scores)
+    verdicts = [verdict for judged in boards for verdict in judged.verdicts]
+    passing = ("verified",) if strict else ("verified", "not re-verified")
+    return Verified(not problems and all(verdict.status in passing for verdict in verdicts), verdicts, problems)
+
+
+def judge(root: Path, truth: Truths) -> tuple[list[JudgedBoard], list[str]]:
+    """Every board at or below a folder, and what is wrong with the boards themselves."""
+    folders = sorted(path.parent for path in root.rglob(BOARD_NAME))
+    if not folders:
+        hint = "Put the submission in a board's submissions folder, and name the board."
+        raise InputError(
+            f"{root} holds no board. " + (hint if (root / CARD_NAME).exists() else "See `leaderboard new`.")
+        )
+    refs = [truth] if isinstance(truth, str | os.PathLike | Dataset) else truth
+    sources = {str(ref): open_source(ref) for ref in refs}
+    boards, problems = [], []
+    for folder in folders:
+        try:
+            boards.append(_judged(folder, list(sources.values())))
+        except YaopError as error:
+            problems.append(str(error))
+    versions = {judged.board.pin.version for judged in boards}
+    for name, source in sources.items():
+        if not problems and not any(at_version(source, version) for version in versions):
+            pinned = ", ".join(sorted(version[:12] for version in versions))
+            problems.append(f"{name} is version {version_of(source)[:12]}, and the boards are pinned to {pinned}.")
+    problems += [
+        f'two boards are in folders named "{name}". Rename one.'
+        for name, count in Counter(judged.name.casefold() for judged in boards).items()
+        if count > 1
+    ]
+    problems += [
+        f"{card.parent} is not in a board's {SUBMISSIONS} folder. Move it there."
+        for card in sorted(root.rglob(CARD_NAME))
+        if card.parent.parent.name != SUBMISSIONS or not is_board(card.parent.parent.parent)
+    ]
+    return boards, list(map(_printable, problems))
+
+
+def _judged(folder: Path, sources: list[Dataset]) -> JudgedBoard:
+    require_plain_name(folder)
+    board, exam = read_board(folder)
+    for source in filter(None, (at_version(source, board.pin.version) for source in sources)):
+        exam = _better_exam(exam, exam_of(source, board.pin, exam.name), folder)
+    judged = JudgedBoard(folder.resolve().name, board, exam)
+    if (folder / SUBMISSIONS).is_symlink():
+        raise CheckError(f"{folder / SUBMISSIONS} is a link, and not a folder.")
+    entries = [path for path in sorted(folder.glob(f"{SUBMISSIONS}/*")) if path.name not in LITTER]
+    for entry in track(entries, f"Verifying {judged.name}"):
+        model = None
+        try:
+            submission = read_submission(entry, exam)
+            model = submission.card.name
+            for other, earlier in judged.accepted.items():
+                if earlier.card.name.casefold() == model.casefold() or other.name.casefold() == entry.name.casefold():
+                    raise CheckError(f"{entry} has the same name as {other}. Choose another.")
+            scores = _recomputed(submission, exam)
+        except YaopError as error:
+            judged.verdicts.append(Verdict(judged.name, entry, model, "refused", _printable(str(error))))
+            continue
+        judged.accepted[entry] = submission
+        if scores is None:
+            reason = "the labels are held; name their dataset with --truth"
+            judged.verdicts.append(Verdict(judged.name, entry, model, "not re-verified", reason))
+        else:
+            judged.verdicts.append(Verdict(judged.name, entry, model, "verified", scores=scores))
+    return judged
+
+
+def _better_exam(own: Exam, given: Exam, folder: Path) -> Exam:
+    """The one of two exams of a pin that has the labels, provided that they agree."""
+    agree = own.labels.held().images == given.labels.held().images and own.labels.categories == given.labels.categories
+    if own.can_score and given.can_score:
+        agree = agree and own.labels == given.labels and own.validation in (None, given.validation)
+    if not agree:
+        raise CheckError(f"{folder}: the board's images or labels are not those of {own.pin}, to which it is pinned.")
+    return own if own.can_score and not given.can_score else given
+
+
+def _recomputed(submission: Submission, exam: Exam) -> Figures | None:
+    card, tuning = submission.card, exam.validation_truth()
+    if tuning and submission.validation:
+        require_equal(
+            {"threshold": card.min_score},
+            {"threshold": Judgement(tuning, submission.validation.boxes).best_min_score()},
+            "its {} is {}, and its validation predictions give {}.",
+        )
+    if not exam.can_score:
+        return None
+    if card.threshold_is_derived and not tuning:
+        raise CheckError("its threshold is said to come from validation, and the dataset has no such split.")
+    scores = computed(exam.truth(), submission.predictions)
+    if submission.recorded:
+        require_equal(
+            submission.recorded.points(), scores.points(), f"{SCORES_NAME} says that {{}} is {{}}, and it is {{}}."
+        )
+    return scores
+
+
+def _printable(message: str) -> str:
+    """Messages quote strangers' text, which must not start a line of its own in a log or steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]+", " ", message)
