@@ -16,7 +16,7 @@ from yaop.scoring.resampling import Resampler
 RESAMPLES = 1000
 Interval = tuple[float, float]
 
-_BLOCK = 256
+_BLOCK = 512
 # Weights are whole numbers, for speed: the quantiles of an exponential distribution, one for each random byte.
 _EXPONENTIAL = np.maximum(np.rint(-32 * np.log((np.arange(256) + 0.5) / 256)), 1).astype(np.uint8)
 

@@ -125,7 +125,7 @@ def coco_result(ranking: Ranking) -> CocoResult:
     truths = by_sizes @ (np.arange(16)[:, None] >> np.arange(4) & 1)
     ap, recall, beyond_cap = _accumulate(
         ranking.class_start,
-        ranking.box_image.take(order),
+        ranking.image,
         _sizes(ranking.boxes.area).take(order),
         ranking.contenders,
         matches,

@@ -27,6 +27,8 @@ class Ranking:
     images: int
     order: Ints
     """The rows of `boxes` by class, falling score, image and row."""
+    image: Ints
+    """The image at each place."""
     class_start: Ints
     """The place at which each class begins, and then the number of boxes."""
     pairs: Pairs
@@ -118,6 +120,7 @@ def rank(labels: Boxes, boxes: Boxes, image_ids: Ints, category_ids: Ints) -> Ra
         box_image,
         len(image_ids),
         order,
+        box_image.take(order),
         group_starts(box_class, len(category_ids)),
         pairs,
         *_contenders(order, pairs.box),

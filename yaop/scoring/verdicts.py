@@ -52,7 +52,7 @@ def _turns(ranking: Ranking, score: Floats, image: Ints) -> Ints:
 
 def judge(ranking: Ranking) -> Verdicts:
     """Match the boxes for P, R, F1 and AP."""
-    score, image = ranking.boxes.score.take(ranking.order), ranking.box_image.take(ranking.order)
+    score, image = ranking.boxes.score.take(ranking.order), ranking.image
     crowd, pairs = ranking.labels.crowd, ranking.pairs
     turns = _turns(ranking, score[ranking.contenders], image[ranking.contenders])
     by_coordinates = -np.arange(len(pairs.box))
