@@ -62,7 +62,7 @@ def write_raster(path, values, *, cell_m, half_m=700, crs="EPSG:32649", dtype=No
     per_east = to_crs.transform(middle[0] + 1, middle[1])[0] - x
     per_north = to_crs.transform(middle[0], middle[1] + 1)[1] - y
     transform = Affine(cell_m * per_east, 0, x - half_m * per_east, 0, -cell_m * per_north, y + half_m * per_north)
-    centres = transform * np.meshgrid(np.arange(side) + 0.5, np.arange(side) + 0.5)
+    centres = transform @ np.meshgrid(np.arange(side) + 0.5, np.arange(side) + 0.5)
     bands = np.asarray(values(*to_crs.transform(*centres, direction="INVERSE")))
     bands = bands.astype(dtype or ("uint8" if bands.ndim == 3 else "float32")).reshape(-1, side, side)
     shape = {"width": side, "height": side, "count": len(bands), "dtype": bands.dtype}

@@ -143,7 +143,7 @@ def render(
             return "empty"
         return recorder.image(
             with_elevation(view, drawing.sight),
-            encode(drawing.pixels, suffix),
+            encode(drawing.rgba, suffix),
             suffix,
             flags=[IMAGERY_GAPS] * drawing.has_gaps,
             footprint=to_wkb(footprint),

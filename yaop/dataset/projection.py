@@ -18,12 +18,14 @@ from yaop.geometry.frame import LocalFrame
 from yaop.geometry.outlines import Appearance, Box, Draped, appearance, drape, ground_outline
 from yaop.geometry.sight import FAR_RANGES, Sight
 from yaop.geometry.surface import Surface
+from yaop.kernels import in_threads
 from yaop.progress import track
 from yaop.records.rows import Image, View
 
 IMAGERY_GAPS = "imagery-gaps"
 """The flag of a rendered image that is black where the terrain has no imagery."""
 _BLACK = 8
+_BATCH = 64
 _FOOTPRINT_MARGIN = 0.03
 """Of a footprint's size. It is drawn through a lattice of pixels, and may cut off ground between them."""
 
@@ -110,11 +112,15 @@ class Projector:
         pairs = [pair for pair in self.images_near(shapes) if image_ids is None or pair[0].id in image_ids]
         # Neighbours in turn, so that terrain and draped outlines are still in their caches.
         pairs.sort(key=lambda pair: (round(view.lat, 2), view.lon) if (view := pair[0].view) else (0, 0))
+
+        def shown(pair: tuple[Image, list[int]]) -> list[Showing]:
+            image, near = pair
+            seen = self.appearances(image, [shapes[index] for index in near])
+            return [Showing(image, keys[index], one) for index, one in zip(near, seen, strict=True) if one]
+
+        batches = [pairs[first : first + _BATCH] for first in range(0, len(pairs), _BATCH)]
         return [
-            Showing(image, keys[index], seen)
-            for image, near in track(pairs, "Projecting sites")
-            for index, seen in zip(near, self.appearances(image, [shapes[index] for index in near]), strict=True)
-            if seen
+            one for batch in track(batches, "Projecting sites") for some in in_threads(shown, batch) for one in some
         ]
 
     def images_seeing(self, points: Iterable[BaseGeometry]) -> list[tuple[Image, list[int]]]:

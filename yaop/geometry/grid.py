@@ -36,14 +36,14 @@ class Grid:
         x, y = self._from_degrees.transform(np.asarray(lon, np.float64), np.asarray(lat, np.float64))
         if self.crs.is_geographic:
             # A raster may count longitude from 0 to 360, or run past the antimeridian.
-            x = x + 360 * np.round(((self.transform * (self.width / 2, self.height / 2))[0] - x) / 360)
+            x = x + 360 * np.round(((self.transform @ (self.width / 2, self.height / 2))[0] - x) / 360)
         with np.errstate(invalid="ignore"):
-            col, row = ~self.transform * (x, y)
+            col, row = ~self.transform @ (x, y)
         return np.asarray(col), np.asarray(row)
 
     def to_degrees(self, col: ArrayLike, row: ArrayLike) -> tuple[Floats, Floats]:
         """Longitude and latitude of positions in the raster."""
-        x, y = self.transform * (np.asarray(col, np.float64), np.asarray(row, np.float64))
+        x, y = self.transform @ (np.asarray(col, np.float64), np.asarray(row, np.float64))
         lon, lat = self._from_degrees.transform(x, y, direction="INVERSE")
         return np.asarray(lon), np.asarray(lat)
 

@@ -59,13 +59,13 @@ def open_dem(dem: Dem) -> Surface:
 
 
 def fingerprint(surface: Surface) -> str:
-    """Names a model by its grid and a sample of its heights. Tiles, which cannot be listed, go by their address."""
+    """Names a model by its grid and a sample of its heights. Map tiles go by their address."""
     source = surface.pyramid.source
     if isinstance(source, Copernicus):
         return COPERNICUS_ID
     digest = hashlib.sha256()
     if isinstance(source, Tiles):
-        digest.update(f"{source.name if remote.is_url(source.name) else ''} {source.zoom} {source.bands}".encode())
+        digest.update(source.identity() + bytes([source.zoom]))
     files = files_of(source)
     for file in files:
         digest.update(np.array([*file.grid.transform[:6], file.grid.width, file.grid.height], "<f8").tobytes())

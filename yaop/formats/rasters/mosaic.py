@@ -27,7 +27,7 @@ _SPREAD = np.stack([np.interp(np.arange(SIDE), np.linspace(0, SIDE - 1, _NODES),
 
 def _to_part(whole: Grid, part: Grid, cols: Floats, rows: Floats) -> tuple[Floats, Floats]:
     if whole.crs is part.crs or whole.crs == part.crs:
-        return (~part.transform * whole.transform) * (cols, rows)  # type: ignore[no-any-return]
+        return ~part.transform @ whole.transform @ (cols, rows)  # type: ignore[no-any-return]
     return part.to_cells(*whole.to_degrees(cols, rows))
 
 
@@ -109,7 +109,7 @@ class Folder(Mosaic):
         corner = np.floor(boxes[:, :2].min(axis=0) + 1e-6)
         self._boxes = boxes - np.tile(corner, 2)
         width, height = np.ceil(self._boxes[:, 2:].max(axis=0) - 1e-6)
-        self.grid = Grid(finest.crs, finest.transform * Affine.translation(*corner), int(width), int(height))
+        self.grid = Grid(finest.crs, finest.transform @ Affine.translation(*corner), int(width), int(height))
 
     def _parts_at(self, left: float, top: float, right: float, bottom: float) -> Iterable[RasterFile]:
         near = (self._boxes[:, :2] <= (right, bottom)) & (self._boxes[:, 2:] >= (left, top))
@@ -141,7 +141,7 @@ class Copernicus(Mosaic):
             tile = None if path is None else RasterFile(str(path), Heights(), url)
         if tile and east != west:
             grid = tile.grid
-            tile.grid = Grid(grid.crs, Affine.translation(west - east, 0) * grid.transform, grid.width, grid.height)
+            tile.grid = Grid(grid.crs, Affine.translation(west - east, 0) @ grid.transform, grid.width, grid.height)
         return tile
 
     def _parts_at(self, left: float, top: float, right: float, bottom: float) -> Iterable[RasterFile]:

@@ -1,5 +1,6 @@
 """Web Mercator map tiles, named by a template with {z}, {x} and {y}."""
 
+import glob
 import re
 from math import pi
 from pathlib import Path
@@ -66,6 +67,14 @@ class Tiles:
                     raise InputError(f"{name} is over {_LARGEST_SIDE} pixels across, which is no map tile.")
                 self.bands.check(reader, name)
                 return self.bands.decode(reader, None, reader.shape)
+
+    def identity(self) -> bytes:
+        """What tells these tiles from others: a server's address, or the coarsest of the files."""
+        if remote.is_url(self.template):
+            return self.name.encode()
+        pattern = re.sub(r"\{(x|-?y)\}", "*", glob.escape(self.template))
+        found = (sorted(glob.glob(pattern.replace("{z}", str(zoom)))) for zoom in range(self.zoom + 1))  # noqa: PTH207
+        return b"".join(Path(path).read_bytes() for path in next(filter(None, found), [])[:8])
 
     def has_level(self, level: int) -> bool:
         return level <= self.zoom

@@ -1,0 +1,193 @@
+"""Every address here is on the test's own loopback server."""
+
+import io
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+import rasterio
+from PIL import Image
+from pyproj import Transformer
+
+from tests.capture.scenes import degrees, meadow, metres, ridge, view_at, write_raster
+from yaop.capture.renderer import Renderer
+from yaop.errors import InputError
+from yaop.formats.rasters import mosaic
+from yaop.formats.rasters.elevation import fingerprint, open_dem
+from yaop.formats.rasters.imagery import open_imagery
+
+pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+
+NORTH = np.linspace(-150, 150, 61)
+LINE = degrees(0 * NORTH, NORTH)
+FROM_MERCATOR = Transformer.from_crs(3857, 4326, always_xy=True)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        answer = self.server.answer(self.path.partition("?")[0])
+        status, body = (answer, b"") if isinstance(answer, int) else (200, answer)
+        span, whole = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")), len(body)
+        if span and body:
+            status, body = 206, body[int(span[1]) : int(span[2]) + 1]
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Accept-Ranges", "bytes")
+        if status == 206:
+            self.send_header("Content-Range", f"bytes {span[1]}-{int(span[1]) + len(body) - 1}/{whole}")
+        self.end_headers()
+        if self.command == "GET":
+            self.server.sent += len(body)
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("YAOP_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.asked, running.sent, running.url = [], 0, f"http://127.0.0.1:{running.server_port}"
+        monkeypatch.setattr(mosaic, "COPERNICUS_URL", running.url + "/{tile}/{tile}.tif")
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield running
+        running.shutdown()
+
+
+def tiles(values, finest, side=256):
+    """A tile server's answers, from `values(east, north)`."""
+
+    def answer(path):
+        zoom, col, row = map(int, re.findall(r"\d+", path)[-3:])
+        if zoom > finest:
+            return 404
+        x, y = ((((first + (np.arange(side) + 0.5) / side) / 2**zoom) - 0.5) * 40075016.686 for first in (col, row))
+        lon, lat = FROM_MERCATOR.transform(x, -y)
+        east, north = metres(lon, 0 * lon + lat[side // 2])[0], metres(0 * lat + lon[side // 2], lat)[1]
+        file = io.BytesIO()
+        Image.fromarray(np.dstack(list(values(*np.meshgrid(east, north)))).astype(np.uint8)).save(
+            file, "PNG", compress_level=1
+        )
+        return file.getvalue()
+
+    return answer
+
+
+def terrarium(east, north):
+    raised = ridge(east, north) + 32768
+    return raised // 256, raised % 256 // 1, raised % 1 * 256
+
+
+def terrain_rgb(east, north):
+    tenths = np.round((ridge(east, north) + 10000) * 10)
+    return tenths // 65536, tenths // 256 % 256, tenths % 256
+
+
+def draw(imagery):
+    return Renderer(open_imagery(imagery), open_dem(None)).draw(view_at(range_m=200, size=(96, 96)))
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    return draw(write_raster(tmp_path_factory.mktemp("local") / "a.tif", meadow, cell_m=2, half_m=200)).pixels.astype(
+        int
+    )
+
+
+@pytest.mark.parametrize("side", [256, 512])
+def test_map_tiles_are_drawn_and_then_come_from_the_disk(server, expected, side):
+    server.answer = tiles(meadow, 20, side)
+    first = draw(server.url + "/{z}/{x}/{y}.png").pixels
+    assert np.percentile(np.abs(first - expected), 97) <= 3
+    assert len(server.asked) == len(set(server.asked)) < 20
+    server.answer = lambda path: 500
+    assert np.array_equal(draw(server.url + "/{z}/{x}/{y}.png").pixels, first)
+
+
+def test_a_server_that_stops_at_a_coarse_zoom_is_enlarged_with_a_warning(server, expected, caplog):
+    server.answer = tiles(meadow, 15)
+    assert np.percentile(np.abs(draw(server.url + "/{z}/{x}/{y}.png").pixels - expected), 95) <= 4
+    assert "lacks tiles at zoom 16" in caplog.text
+
+
+def test_a_missing_tile_is_a_gap_and_not_ground_at_sea_level(server):
+    whole = tiles(terrarium, 17)
+    server.answer = lambda path: 404 if int(re.findall(r"\d+", path)[-1]) % 2 else whole(path)
+    heights = open_dem(f"terrarium:{server.url}/{{z}}/{{x}}/{{y}}.png#zoom=17").heights(*LINE)
+    assert np.isnan(heights).any() and np.nanmin(heights) > 1000
+
+
+@pytest.mark.parametrize(("name", "values"), [("terrarium", terrarium), ("terrain-rgb", terrain_rgb)])
+def test_encoded_heights_are_decoded_before_they_are_resampled(server, name, values):
+    server.answer = tiles(values, 14, 512)
+    for dem in (f"{name}:{server.url}/{{z}}/{{x}}/{{y}}.png#zoom=14", f"{server.url}/{name}/{{z}}/{{x}}/{{y}}.png"):
+        assert open_dem(dem).heights(*LINE) == pytest.approx(ridge(0, NORTH), abs=1.5)
+
+
+def test_a_passing_error_is_retried(server):
+    whole = tiles(meadow, 20)
+    server.answer = lambda path: 503 if server.asked.count(path) == 1 else whole(path)
+    assert draw(server.url + "/{z}/{x}/{y}.png").coverage == 1
+
+
+@pytest.mark.parametrize(("answer", "words"), [(500, "answered 500"), (403, "its key"), (b"<html>", "cannot be read")])
+def test_a_lasting_error_stops_hides_the_key_and_is_not_cached(server, answer, words):
+    server.answer, template = (lambda path: answer), server.url + "/{z}/{x}/{y}.png?key=secret#zoom=10"
+    with pytest.raises(InputError, match=words) as caught:
+        draw(template)
+    assert "secret" not in str(caught.value)
+    server.answer = tiles(meadow, 20)
+    assert draw(template).coverage == 1
+
+
+def test_a_cog_is_read_in_parts_and_cached(server, expected, tmp_path):
+    path = write_raster(
+        tmp_path / "cog.tif", meadow, cell_m=2, half_m=1300, driver="COG", blocksize=256, compress="none"
+    )
+    data = path.read_bytes()
+    server.answer = lambda path: data if path == "/cog.tif" else 404
+    assert np.abs(draw(server.url + "/cog.tif").pixels - expected).max() <= 1
+    assert server.sent < len(data) / 4
+    assert any(file.is_file() for file in (tmp_path / "cache").rglob("*"))
+    with pytest.raises(InputError, match="no such file"):
+        open_imagery(server.url + "/other.tif")
+
+
+def test_copernicus_tiles_are_named_by_their_corner_joined_and_absent_at_sea(server):
+    def answer(path):
+        if not (found := re.fullmatch(r"/(Copernicus_DSM_COG_10_S34_00_W0(71|72)_00_DEM)/\1\.tif", path)):
+            return 404
+        west, cell = -int(found[2]), 1 / 360
+        place = {"crs": "EPSG:4326", "transform": rasterio.Affine(cell, 0, west - cell / 2, 0, -cell, -33 + cell / 2)}
+        with rasterio.MemoryFile() as memory:
+            with memory.open(driver="GTiff", width=360, height=360, count=1, dtype="float32", **place) as tile:
+                tile.write(np.tile(100 * (west + 72 + np.arange(360) * cell), (1, 360, 1)))
+            return memory.read()
+
+    server.answer = answer
+    lon = np.linspace(-71.01, -70.99, 41)
+    assert open_dem("Copernicus").heights(lon, -33.5) == pytest.approx(100 * (lon + 72), abs=0.15)
+    assert np.isnan(open_dem("copernicus").heights(-72.5, -33.5))
+    server.answer = lambda path: 500
+    assert open_dem("copernicus").heights(-71.5, -33.5) == pytest.approx(50, abs=0.01)
+
+
+def test_other_schemes_are_refused_before_any_connection():
+    with pytest.raises(InputError, match="over HTTP only"):
+        open_dem("ftp://127.0.0.1/dem.tif")
+
+
+def test_tiles_on_disk_are_read_by_a_template_and_known_by_their_content(tmp_path):
+    for name, values in (("a", terrarium), ("b", terrarium), ("c", terrain_rgb)):
+        (path := tmp_path / name / "12" / "3291" / "1598.png").parent.mkdir(parents=True)
+        path.write_bytes(tiles(values, 12)("12/3291/1598"))
+    a, b, c = (open_dem(f"terrarium:{tmp_path / name}/{{z}}/{{x}}/{{y}}.png#zoom=12") for name in "abc")
+    assert a.heights(*degrees(0, 0)) == pytest.approx(1150, abs=1)
+    assert fingerprint(a) == fingerprint(b) != fingerprint(c)
