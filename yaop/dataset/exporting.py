@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,8 @@ from operator import call
 from pathlib import Path
 
 from yaop import atomic
-from yaop.dataset.store import DatasetRef, open_dataset
+from yaop.dataset.blobs import blob_path
+from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth import Unverified, choose_images, truth_of
 from yaop.errors import InputError
 from yaop.formats.labels.batches import for_each_file
@@ -60,35 +61,45 @@ class Exported:
     notes: list[str]
 
 
-def _write_image(out: Outgoing, relative: str, source: Path, to_grey: Page | None) -> None:
-    if to_grey:
-        out.write(relative, greyed(source, to_grey))
-    else:
-        # A copy, since an edit through a hard link would change the stored image.
-        shutil.copyfile(source, out.path(relative))
+def _copy_image(root: Path, blobs: Iterable[str | None], target: str) -> bool:
+    """Whether there were pixels to copy. Not a hard link, since an edit through one would change the stored image."""
+    for blob in filter(None, blobs):
+        try:
+            shutil.copyfile(blob_path(root, blob), target)
+        except FileNotFoundError:
+            continue
+        return True
+    return False
 
 
-def _write(truth: Truth, form: _Format, folder: Path, account: Account) -> int:
+def _write_greyed(source: Path, page: Page, target: str) -> bool:
+    return bool(Path(target).write_bytes(greyed(source, page)))
+
+
+def _write(dataset: Dataset, truth: Truth, form: _Format, folder: Path, account: Account) -> int:
     """Write images and labels, and count the regions that were greyed out."""
     out = Outgoing(folder, truth, pages_of(truth), account)
-    jobs: list[Callable[[], None]] = [partial(form.write, out)]
+    columns = (truth.images.arrow[column].to_pylist() for column in ("id", "name", "pixels", "recaptured"))
+    rows = {image_id: row for image_id, *row in zip(*columns, strict=True)}
+    jobs: list[Callable[[], bool | None]] = [partial(form.write, out)]
     painted = 0
     for page in out.pages:
-        image = truth.images.by_id[page.id]
-        source, to_grey = truth.files.pixels_path(image), None
+        name, *blobs = rows[page.id]
+        job: Callable[[str], bool] = partial(_copy_image, dataset.root, blobs)
         if form.ignored_as == _GREYED and (regions := sum(box.crowd for box in page.boxes)):
-            if source:
+            if source := dataset.pixels_path(truth.images.by_id[page.id]):
                 page.suffix, painted = greyed_suffix(page), painted + regions
+                job = partial(_write_greyed, source, copy(page))
             else:
-                account.note("Ignored regions lost, with no pixels to grey", image.name, regions)
-            to_grey, page.boxes = copy(page), [box for box in page.boxes if not box.crowd]
-        if page.name != image.name:
-            account.note("Images renamed, to be unique and valid on every system", f"{image.name} as {page.name}")
-        if source:
-            jobs.append(partial(_write_image, out, form.image_path(page), source, to_grey))
-        else:
-            account.note("Images whose pixels are absent, of which only the labels were written", image.name)
-    for_each_file(call, jobs, "Writing")
+                account.note("Ignored regions lost, with no pixels to grey", name, regions)
+            page.boxes = [box for box in page.boxes if not box.crowd]
+        if page.name != name:
+            account.note("Images renamed, to be unique and valid on every system", f"{name} as {page.name}")
+        jobs.append(partial(job, out.path(form.image_path(page))))
+    _, *written = for_each_file(call, jobs, "Writing")
+    for page, has_pixels in zip(out.pages, written, strict=True):
+        if not has_pixels:
+            account.note("Images whose pixels are absent, of which only the labels were written", page.name)
     return painted
 
 
@@ -120,7 +131,7 @@ def export_dataset(
             write_hub_layout(truth, folder)
             painted, ignored_as = 0, "a column of their own"
         else:
-            painted, ignored_as = _write(truth, _FORMATS[format], folder, account), _FORMATS[format].ignored_as
+            painted, ignored_as = _write(opened, truth, _FORMATS[format], folder, account), _FORMATS[format].ignored_as
     ignored, splits = int(truth.boxes.crowd.sum()), Counter(truth.images.column("split"))
     return Exported(
         folder=Path(output),

@@ -194,7 +194,8 @@ def _merge_labels(dataset: Dataset, labels: Table[Label], reviewed: Ints, overru
         for label, twin in ((label, pairs[label.id]) for label in new if label.id in pairs):
             corners = {corner: getattr(label, corner) for corner in ("x1", "y1", "x2", "y2")}
             moved = any(abs(value - getattr(twin, corner)) > SAME_BOX_PX for corner, value in corners.items())
-            if overrule and (moved or twin.state == "dismissed"):
+            # An ignored region says nothing about whether a box is right.
+            if not label.crowd and (twin.state == "proposed" or (overrule and (moved or twin.state == "dismissed"))):
                 changed.append(structs.replace(twin, **corners, area=label.area, origin="imported", state="accepted"))
                 account.note("Boxes changed to the source's", name)
             elif moved:

@@ -56,7 +56,7 @@ class _Loose(Struct, gc=False):
     bbox: list[float] | None = None
     segmentation: Any = None
     area: float | None = None
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
     score: float | None = None
 
 

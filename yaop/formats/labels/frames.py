@@ -48,6 +48,8 @@ def _from_fractions(found: LabelSet, sizes: Floats, account: Account) -> None:
 
 def _evidence(xyxy: Floats, declared: tuple[int, int], true: tuple[int, int]) -> Coordinates | None:
     """The one size that the boxes fit in."""
+    if np.abs(np.subtract(declared, true)).max() <= _SLACK_PX:
+        return "image"
     reach = xyxy[:, 2:].max(axis=0) - _SLACK_PX
     fits_declared, fits_image = (reach <= declared).all(), (reach <= true).all()
     return None if fits_declared == fits_image else "image" if fits_image else "declared"
@@ -81,7 +83,8 @@ def settle_frames(found: LabelSet, coordinates: Coordinates | None, account: Acc
     for (declared, true), verdict in verdicts.items():
         first = found.entries[groups[declared, true][0]].place
         sizes = "declares {}×{}, and the image is {}×{}".format(*declared, *true)
-        verdict = coordinates or verdict or (next(iter(elsewhere)) if len(elsewhere) == 1 else None)
+        verdict = "declared" if found.scaled else coordinates or verdict
+        verdict = verdict or (next(iter(elsewhere)) if len(elsewhere) == 1 else None)
         if verdict is None:
             raise InputError(
                 f"{first} {sizes}. The boxes do not show which size they were drawn at.\n"

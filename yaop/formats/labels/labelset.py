@@ -99,6 +99,8 @@ class LabelSet:
     difficult: Mask
     relative: bool = False
     """Whether the corners are fractions of the image's size."""
+    scaled: bool = False
+    """Whether the corners are sure to be in pixels of the declared size, as those of a mask are."""
     listed: bool = False
     """Whether the labels list their images. If not, the other images in the same folders belong to the set too."""
 
@@ -168,7 +170,7 @@ class Collector:
             crowd=rows[:, 5],
             area=rows[:, 7],
         )
-        return LabelSet(self.entries, classes, boxes, rows[:, 6] > 0, relative, listed)
+        return LabelSet(self.entries, classes, boxes, rows[:, 6] > 0, relative=relative, listed=listed)
 
 
 def number(text: str | None, place: str, what: str) -> float:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -132,4 +132,4 @@ def read_masks(tree: Tree, paths: list[str], account: Account, classes: list[str
         if _NEGATIVE_FOLDER.search(path) and pairing_key(path) not in unique:
             account.note("Images with no mask in a folder of negatives, taken to be empty", file)
             collector.entries.append(Entry(file, path))
-    return collector.finish()
+    return replace(collector.finish(), scaled=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ def _is_zip(path: Path) -> bool:
 def _unwrapped(folder: Path) -> Path:
     """Past the folders that only hold one other, as an archive's top folder does."""
     while folder.is_dir():
-        inside = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+        inside = list(islice((path for path in folder.iterdir() if not path.name.startswith(".")), 2))
         if (
             len(inside) != 1
             or not inside[0].is_dir()

@@ -15,6 +15,9 @@ _HEAD_BYTES = 1 << 16
 _SAMPLE = 12
 """In a folder with more label files than this, a few stand for all of their suffix."""
 
+_NAMED_AS_COCO = re.compile(r"[/\\](instances_(train|val|test|default)\d*|_annotations\.coco)\.json$")
+_OTHER_COCO_TASKS = ("captions", "person_keypoints", "stuff", "panoptic")
+
 _SIGNS: dict[str, dict[SourceFormat, re.Pattern[bytes]]] = {
     ".xml": {"voc": re.compile(rb"<annotation[\s>/]", re.I), "cvat": re.compile(rb"<annotations[\s>]")},
     ".json": {
@@ -26,6 +29,8 @@ _SIGNS: dict[str, dict[SourceFormat, re.Pattern[bytes]]] = {
 
 
 def _sniff(file: str, suffix: str) -> SourceFormat | None:
+    if suffix == ".json" and _NAMED_AS_COCO.search(file):
+        return "coco"
     with Path(file).open("rb") as opened:
         # Without its zeros, UTF-16 reads as ASCII.
         head = opened.read(_HEAD_BYTES).replace(b"\0", b"")
@@ -47,20 +52,24 @@ def _label_files(tree: Tree) -> dict[SourceFormat, list[str]]:
             for path in paths:
                 if kind := kinds.get(path) or _sniff(tree.files[path], suffix):
                     found.setdefault(kind, []).append(path)
+    return _completed(found, tree)
+
+
+def _completed(found: dict[SourceFormat, list[str]], tree: Tree) -> dict[SourceFormat, list[str]]:
+    """With the files that belong to a format though they show no sign of it, and without those of other tasks."""
     texts = with_suffix(tree.files, [".txt"])
     configured = with_suffix(tree.files, (".yaml", ".yml", ".names")) and not all(map(is_class_list, texts))
     if "yolo" in found or (configured and not found):
-        # Empty label files and lists of images show no sign of their own.
         found["yolo"] = texts
-    for kind, suffix in (("voc", ".xml"), ("labelme", ".json")):
-        if list(found) == [kind]:
-            # A file too damaged to be recognised must stop the import, and not pass for a missing one.
-            folders_in_use = {path.rpartition("/")[0] for path in found[kind]}  # type: ignore[index]
-            paths = with_suffix(tree.files, [suffix])
-            found[kind] = [path for path in paths if path.rpartition("/")[0] in folders_in_use]  # type: ignore[index]
-    if instances := [path for path in found.get("coco", ()) if path.rpartition("/")[2].startswith("instances")]:
-        others = ("captions", "person_keypoints", "stuff", "panoptic")
-        found["coco"] = [p for p in found["coco"] if p in instances or not p.rpartition("/")[2].startswith(others)]
+    for kind in found.keys() & {"voc", "labelme"}:
+        # A file too damaged to be recognised must stop the import, and not pass for a missing one.
+        folders = {path.rpartition("/")[0] for path in found[kind]}
+        others = {path for other, paths in found.items() if other != kind for path in paths}
+        paths = with_suffix(tree.files, [".xml" if kind == "voc" else ".json"])
+        found[kind] = [path for path in paths if path.rpartition("/")[0] in folders and path not in others]
+    names = {path: path.rpartition("/")[2] for path in found.get("coco", ())}
+    if any(name.startswith("instances") for name in names.values()):
+        found["coco"] = [path for path, name in names.items() if not name.startswith(_OTHER_COCO_TASKS)]
     if with_suffix(tree.files, (".parquet", ".jsonl")):
         from yaop.formats.hub.reading import hub_files
 
@@ -88,7 +97,7 @@ def recognise(tree: Tree, wanted: str | None = None) -> tuple[SourceFormat, list
     for kind, paths in found.items():
         if wanted in (None, kind):
             return kind, paths
-    sought = f"no {wanted} labels" if wanted else "no images, and no COCO, VOC, YOLO, CVAT or LabelMe labels"
+    sought = f"no {wanted} labels" if wanted else "no images, and no COCO, VOC, YOLO, CVAT, LabelMe or Hub labels"
     raise InputError(f"{tree.source} holds {sought}.")
 
 

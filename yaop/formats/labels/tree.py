@@ -47,6 +47,10 @@ class Tree:
     def __init__(self, source: Path, images: Path | None = None) -> None:
         if images is not None and not images.is_dir():
             raise InputError(f"--images {images} is not a folder.")
+        self.configuration = source if source.suffix.lower() in (".yaml", ".yml") else None
+        """A YOLO configuration that was named as the source. It stands for its whole folder."""
+        if source.is_file() and (self.configuration or source.suffix.lower() == ".data"):
+            source = source.parent
         self.source = source
         self.images_given = images
         root = source if source.is_dir() else source.parent
@@ -60,11 +64,9 @@ class Tree:
 
     @cached_property
     def files(self) -> dict[str, str]:
-        """Everything in the source. A YOLO configuration stands for its whole folder."""
+        """Everything in the source."""
         if self.source.is_dir():
             return list_files(self.root, self.source)
-        if self.source.suffix.lower() in (".yaml", ".yml", ".data"):
-            return list_files(self.root)
         return {self.source.relative_to(self.root).as_posix(): str(self.source)}
 
     @cached_property

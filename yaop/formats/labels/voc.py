@@ -38,14 +38,13 @@ def _listed_splits(tree: Tree, account: Account) -> dict[tuple[str, ...], Split]
     lists = [path for path in tree.files if "imagesets/" in path.lower()]
     for path in [path for path in lists if "/main/" in path.lower()] or lists:
         above, name = path[: path.lower().index("imagesets/")], split_suffix(path.rpartition("/")[2])[0]
-        # Sorted, test, train and val come before or overrule trainval, which only holds those that they leave out.
+        # `trainval` counts only for the images that no other list has.
         if split := "train" if name == "trainval" else split_named(name):
             for line in filter(str.strip, read_text(Path(tree.files[path])).splitlines()):
                 key = pairing_key(above + tidy(line))
                 if name == "trainval":
                     splits.setdefault(key, split)
-                    continue
-                if splits.get(key) == "test":
+                elif splits.get(key) == "test":
                     account.note("Images listed in the test split and in another, kept in test", line.strip())
                 else:
                     splits[key] = split

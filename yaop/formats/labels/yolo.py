@@ -22,8 +22,8 @@ _OVERHANG = 0.5
 
 def _configuration(tree: Tree) -> Path | None:
     """The YAML file that names the classes."""
-    if tree.source.suffix.lower() in (".yaml", ".yml"):
-        return tree.source
+    if tree.configuration:
+        return tree.configuration
     files = [Path(tree.files[path]) for path in with_suffix(tree.files, (".yaml", ".yml"))]
     if tree.source != tree.root:
         files += sorted(tree.root.glob("*.y*ml"))
@@ -97,14 +97,19 @@ def read_yolo(tree: Tree, paths: list[str], account: Account, classes: list[str]
     names = classes or (class_names(configuration) if configuration else declared_classes(tree))
     collector = Collector(account, list(dict.fromkeys(names)))
     lists: dict[str, list[str]] = {}
-    highest = -1
+    highest, stems = -1, {pairing_key(path)[-1] for path in tree.images}
     for path in paths:
         place = tree.files[path]
         if is_class_list(path) or path.rpartition("/")[2].lower().startswith(("readme", "licen")):
             continue
         lines = read_text(Path(place)).splitlines()
-        if _is_image_list(filled := list(filter(str.strip, lines))) or (not filled and split_named(path[:-4])):
+        if _is_image_list(filled := list(filter(str.strip, lines))) or (
+            not filled and split_named(path[:-4]) and path[:-4] not in stems
+        ):
             lists[path] = filled
+            continue
+        if filled and filled[0].lstrip()[0].isalpha() and pairing_key(path)[-1] not in stems:
+            account.note("Text files that are not labels, left out", place)
             continue
         collector.entries.append(Entry(place, path))
         for count, line in enumerate(lines, 1):
@@ -152,15 +157,13 @@ def write_yolo(out: Outgoing) -> None:
         before, _, after = f"/{image_path(page).removesuffix(page.suffix)}".rpartition("/images/")
         out.write(f"{before}/labels/{after}.txt".lstrip("/"), _rows(page, out.account))
     subsets = list(out.subsets())
-    folders = {subset: subset for subset in subsets if subset != NO_SPLIT}
-    for needed in ("train", "val"):
-        if needed not in folders:
-            folders[needed] = folders.get("train", subsets[0])
-            out.account.note(
-                "Splits that Ultralytics requires and the export lacks",
-                f"{needed}, for which data.yaml names images/{folders[needed]}; validation there proves nothing",
-            )
-    lines = [f"{split}: images/{folder}" for split, folder in folders.items()]
+    folders = {subset: f"images/{subset}" for subset in subsets}
+    # Ultralytics requires both keys. A test split never fills in for either.
+    unsplit = folders.pop(NO_SPLIT, "")
+    train = folders.setdefault("train", unsplit if len(subsets) == 1 else "")
+    if "val" not in folders and folders.setdefault("val", train):
+        out.account.note("Missing splits, which make Ultralytics validate on its training images", "val")
+    lines = [f"{split}: {folder}".strip() for split, folder in folders.items()]
     # A JSON string is a YAML string too, whatever the name holds.
     names = (msgspec.json.encode(category.name).decode() for category in out.truth.categories)
     lines += ["names:", *(f"  {index}: {name}" for index, name in enumerate(names))]

@@ -66,7 +66,7 @@ def _ids_that_are_names(listed: Listed, truth: Truth) -> None:
     images, distinct = _ImageNames(truth), np.unique(ids).tolist()
     numbered = {int(key): name for name in images.ids if (key := pairing_key(name)[-1]).isdecimal()}
     if all(number in numbered and number not in images.names for number in distinct):
-        log.info("The predictions' image ids are none of the truth's, and each is an image's file name.")
+        log.warning("The predictions' image ids are none of the truth's. Each is a file's name, and is read so.")
         listed.image_names, codes = coded(pairing_key(numbered[number])[-1] for number in ids.tolist())
         listed.boxes = replace(listed.boxes, image_id=codes)
 

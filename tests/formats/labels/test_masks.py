@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import yaop
+from tests.formats.labels.sources import boxes, column, picture
+
+BOXES = [("landslide", 8, 16, 32, 40), ("landslide", 56, 48, 72, 64)]
+
+
+def mask(path, first=255, second=255, dtype=np.uint8):
+    values = np.zeros((80, 100, *np.shape(first)), dtype)
+    values[16:40, 8:32], values[48:64, 56:72] = first, second
+    values[16:24, 8:16] = 0
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(values).save(path)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask_path", "value", "dtype"),
+    [
+        ("train/images/1.jpg", "train/masks/1.png", 255, np.uint8),
+        ("img/train/1.tif", "label/train/1.tif", 1, np.float32),
+        ("train/1.png", "train/1_mask.png", True, bool),
+        ("train_images/1.jpg", "train_masks/1.jpg", 255, np.uint8),
+        ("TrainData/img/image_1.png", "TrainData/mask/mask_1.png", (128, 0, 0), np.uint8),
+    ],
+)
+def test_each_patch_becomes_a_box(source, out, load, image, mask_path, value, dtype):
+    picture(source / image)
+    mask(source / mask_path, value, value, dtype)
+    assert load().format == "masks"
+    name = image.rpartition("/")[2]
+    assert boxes(out) == {name: BOXES}
+    assert column(out, "split") == {name: "train"}
+    assert {label.area for label in yaop.open_dataset(out).labels} == {24 * 24 - 8 * 8, None}
+
+
+def test_bijies_layout_has_negatives_and_elevation(source, out, load):
+    for name in (
+        "landslide/image/a.png",
+        "landslide/dem/a.png",
+        "non-landslide/image/b.png",
+        "non-landslide/dem/b.png",
+    ):
+        picture(source / name)
+    mask(source / "landslide/mask/a.png")
+    load()
+    assert boxes(out) == {"landslide/a.png": BOXES, "non-landslide/b.png": []}
+    assert all(column(out, "reviewed").values())
+
+
+def test_several_values_need_names(source, out, load):
+    picture(source / "images/a.png")
+    mask(source / "masks/a.png", 1, 2)
+    with pytest.raises(yaop.InputError, match="values 1, 2"):
+        load()
+    load(classes="scar,deposit")
+    assert [box[0] for box in boxes(out)["a.png"]] == ["deposit", "scar"]
+
+
+def test_a_void_value_can_be_an_ignored_region(source, out, load):
+    picture(source / "images/a.png")
+    mask(source / "masks/a.png", 1, 255)
+    load(classes="landslide,-")
+    assert sorted((label.x1, label.crowd) for label in yaop.open_dataset(out).labels) == [(8, False), (56, True)]
+
+
+def test_a_mask_of_another_size_is_scaled_to_its_image(source, out, load):
+    picture(source / "images/a.png", (200, 160))
+    mask(source / "masks/a.png")
+    load()
+    assert boxes(out)["a.png"][0] == ("landslide", 16, 32, 64, 80)
