@@ -7,11 +7,12 @@ from typing import Literal
 import numpy as np
 import shapely
 from msgspec.structs import replace
+from shapely.geometry.base import BaseGeometry
 
 from yaop.capture.settings import DEGREE_DECIMALS, Settings
 from yaop.errors import InputError
 from yaop.formats.inventory.saved_views import HeightAt
-from yaop.formats.inventory.sites import read_sites
+from yaop.formats.inventory.sites import read_sites, shape_of
 from yaop.formats.plan import LIMITS
 from yaop.geometry.camera import Camera
 from yaop.geometry.frame import LocalFrame
@@ -43,7 +44,7 @@ def with_saved_views(sites: list[Site], path: str | os.PathLike[str], height_at:
     claims = []
     for pin in pins:
         (nearest,), (distance_m,) = tree.query_nearest(
-            in_metres(shapely.from_wkb(pin.geometry)), return_distance=True, all_matches=False
+            in_metres(shape_of(pin)), return_distance=True, all_matches=False
         )
         claims.append((-1.0, named[pin.name], pin) if pin.name in named else (distance_m, int(nearest), pin))
     # The best claim on a site comes last, and so is the one that stays.
@@ -64,7 +65,7 @@ def _grounded(surface: Surface, view: View) -> View | None:
     return replace(view, lon=float(lon), lat=float(lat), range_m=depth_m, elevation_m=None)
 
 
-def _shows(surface: Surface, view: View, shape: shapely.Geometry) -> bool:
+def _shows(surface: Surface, view: View, shape: BaseGeometry) -> bool:
     lon, lat = shapely.get_coordinates(shape).T
     if shape.area:
         draped = drape(surface, shape, samples=100)
@@ -82,7 +83,7 @@ def _shows(surface: Surface, view: View, shape: shapely.Geometry) -> bool:
     return bool(side_px >= MIN_SIDE_PX)
 
 
-def expert_view(surface: Surface, saved: View, shape: shapely.Geometry, settings: Settings) -> View | Refusal:
+def expert_view(surface: Surface, saved: View, shape: BaseGeometry, settings: Settings) -> View | Refusal:
     """A saved view at the plan's size in pixels, if it is tilted and shows the site."""
     if saved.tilt < MIN_SAVED_TILT:
         return "untilted"

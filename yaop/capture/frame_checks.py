@@ -1,5 +1,6 @@
 """What is wrong with a frame from Google Earth, and whether two frames show the same thing."""
 
+from math import radians, tan
 from pathlib import Path
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 from yaop.arrays import Floats32, Pixels
 from yaop.formats.frame_quality import BLANK, blankness, blurriness
 from yaop.formats.pictures import read_pixels
-from yaop.geometry.camera import Camera
+from yaop.geometry.camera import focal_px
 from yaop.records.rows import View
 
 FLAGS = ("blank", "loading", "wrong-aspect")
@@ -21,10 +22,8 @@ _THUMBNAIL_PX = 64
 
 def _ground_rows(pixels: Pixels, view: View) -> Pixels:
     """The frame without the rows at its top that may rightly be sky or haze."""
-    camera = Camera.at(view, 0)
-    top = pixels.shape[0] / 2 - camera.focal_px * pixels.shape[1] / view.width_px * np.tan(
-        np.radians(max(_HAZE_FROM_TILT - view.tilt, 0))
-    )
+    above_middle = tan(radians(max(_HAZE_FROM_TILT - view.tilt, 0)))
+    top = pixels.shape[0] / 2 - focal_px(view.fov_deg, pixels.shape[1]) * above_middle
     return pixels[max(int(top), 0) :]
 
 

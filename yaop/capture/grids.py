@@ -5,6 +5,7 @@ from math import ceil
 
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Floats
 from yaop.capture.settings import MULTI, ORTHO, Settings
@@ -17,7 +18,7 @@ PAPER_STEP_DEG = (0.009467, 0.0072)
 MAX_CELLS = 5_000_000
 
 
-def _cells(area: shapely.Geometry, step_deg: tuple[float, float], counts: tuple[int, int]) -> Floats:
+def _cells(area: BaseGeometry, step_deg: tuple[float, float], counts: tuple[int, int]) -> Floats:
     """The centres of those cells, of a grid centred on the area, that hold some of it."""
     if counts[0] * counts[1] > MAX_CELLS:
         raise InputError(
@@ -39,14 +40,14 @@ def _cells(area: shapely.Geometry, step_deg: tuple[float, float], counts: tuple[
     return np.asarray(lattice[np.array([shapely.intersects(area, row) for row in rows])])
 
 
-def paper_grid(area: shapely.Geometry) -> Floats:
+def paper_grid(area: BaseGeometry) -> Floats:
     """N by 2 longitudes and latitudes at the OMV-HDL paper's spacing, from west to east and then south to north."""
     west, south, east, north = area.bounds
     across, up = round((east - west) / PAPER_STEP_DEG[0]), round((north - south) / PAPER_STEP_DEG[1])
     return _cells(area, PAPER_STEP_DEG, (max(across, 1), max(up, 1)))
 
 
-def metres_per_degree(area: shapely.Geometry) -> tuple[float, float]:
+def metres_per_degree(area: BaseGeometry) -> tuple[float, float]:
     """Of longitude, where its degrees are longest in the area, and of latitude."""
     _, south, _, north = area.bounds
     widest, highest = float(np.clip(0, south, north)), min(max(-south, north), 89.0)
@@ -54,7 +55,7 @@ def metres_per_degree(area: shapely.Geometry) -> tuple[float, float]:
     return float(east_m) * 1000, float(LocalFrame(0, highest).to_local(0, highest + 0.001)[1]) * 1000
 
 
-def footprint_grid(area: shapely.Geometry, frame_m: tuple[float, float], overlap: float) -> Floats:
+def footprint_grid(area: BaseGeometry, frame_m: tuple[float, float], overlap: float) -> Floats:
     """Like `paper_grid`, but spaced so that frames of this size on the ground share at least `overlap` of a side."""
     if not 0 <= overlap <= 0.9:
         raise InputError(f"--overlap is {overlap:g}, but must be a share from 0 to 0.9, such as 0.25.")

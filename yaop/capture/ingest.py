@@ -142,17 +142,13 @@ def _recorded_again(root: Path, frames: Sequence[Frame]) -> tuple[list[Frame], l
     """Of frames whose views the dataset has: those that differ from an earlier frame, and the images that stay."""
     images = open_dataset(root).images if frames and is_dataset(root) else ()
     known = {image.view.view_id: image for image in images if image.view}
-    again, kept, others = [], [], []
+    again, kept = [], []
     for view, path in frames:
         old = known[view.view_id]
-        if old.source != "google-earth":
-            others.append(view.view_id)
-        elif (old.recaptured or old.pixels or "").startswith(blob_name(read_bytes(path), "")):
+        if (old.recaptured or old.pixels or "").startswith(blob_name(read_bytes(path), "")):
             kept.append(old)
         else:
             again.append((view, path))
-    if others:
-        log.warning(f"Kept {len(others):,} rendered image(s) in place of frames: {_some(others)}. See --replace.")
     return again, kept
 
 
@@ -169,7 +165,7 @@ def ingest(
 
     Numbered frames are joined to views by the manifest of the `tour` folder. A file named after a view is that view's
     frame, and outranks a numbered one. A later recording takes the place of an earlier one; only with `replace` does
-    it take the place of a rendered image, or of one with another camera.
+    it take the place of one with another camera.
     """
     planned, root = read_plan(plan), Path(frames)
     views = {view.view_id.casefold(): view for view in planned.views}

@@ -17,8 +17,8 @@ from yaop.records.rows import View
 MIN_TILT, MAX_TILT = 15, 60
 """Any steeper and the view repeats its orthophoto twin; any flatter and a frame of 60° takes in the horizon."""
 
-MAX_TURN = 20
-"""How far a heading may turn from the one that is best for a centred site, once the target is off centre."""
+MAX_TURN, MAX_TIP = 20, 10
+"""How far heading and tilt may move from those that are best for a centred site, once the target is off centre."""
 
 Attitudes = tuple[tuple[float, float], ...]
 
@@ -74,11 +74,15 @@ def best_view(surface: Surface, view: View, draped: Draped) -> View:
 
 
 def best_view_near(surface: Surface, view: View, draped: Draped) -> View:
-    """`best_view` within `MAX_TURN` of the view's heading.
+    """`best_view` within `MAX_TURN` and `MAX_TIP` of the view's attitude.
 
-    Off centre, a site also grows as the camera swings round to its side, which is no reason to stop facing it.
+    Off centre, a site also grows as the camera swings round and down to it, which is no reason to stop facing it.
     """
-    near = tuple(pair for pair in _ATTITUDES if abs((pair[0] - view.heading + 180) % 360 - 180) <= MAX_TURN)
+    near = tuple(
+        (heading, tilt)
+        for heading, tilt in _ATTITUDES
+        if abs((heading - view.heading + 180) % 360 - 180) <= MAX_TURN and abs(tilt - view.tilt) <= MAX_TIP
+    )
     return _search(surface, view, draped, near) or view
 
 

@@ -89,7 +89,7 @@ def _of_sites(
 ) -> tuple[Plan, SavedViews]:
     from yaop.capture.expert_views import with_saved_views
     from yaop.capture.site_views import SitePlanner, require_on_terrain
-    from yaop.formats.inventory.sites import read_sites
+    from yaop.formats.inventory.sites import read_sites, shape_of
 
     height_at = (lambda lon, lat: float(surface.heights(lon, lat))) if surface.has_relief else None
     sites = read_sites(path, height_at=height_at, **reading)
@@ -101,6 +101,8 @@ def _of_sites(
     planned = [planner.plan(site) for site in track(sites, "Planning")]
     if cut := [site.name for site, found in zip(sites, planned, strict=True) if found.too_large]:
         log.warning(f'{len(cut):,} site(s), such as "{cut[0]}", are wider than the frame. Try --range fit.')
+    if planner.fit_range and (points := sum(not shape_of(site).area for site in sites)):
+        log.info(f"{points:,} site(s) are points, which have no size to fit, and are seen from {PAPER_RANGE_M:,.0f} m.")
     fates = Counter("used" if isinstance(found.saved, View) else found.saved for found in planned if found.saved)
     saved = SavedViews(fates["used"], fates["untilted"], fates["missing"])
     return Plan([view for found in planned for view in found.views], sites), saved
@@ -176,6 +178,8 @@ def plan_views(
     reading = {"crs": crs, "layer": layer, "where": where, "encoding": encoding}
     saved, grid = SavedViews(), None
     if sites is not None:
+        if saved_views and "optimal" not in kinds:
+            raise InputError("Saved views become optimal views. Add optimal to --views, or leave out --saved-views.")
         if overlap is not None or not 0 <= offset <= 0.45:
             raise InputError(
                 "With --sites, --offset is a share of the frame from 0 to 0.45, and there is no --overlap."

@@ -17,13 +17,14 @@ from yaop.capture.settings import MULTI, MULTI_ATTITUDES, ORTHO, Attitude, Setti
 from yaop.errors import InputError
 from yaop.formats.inventory.placing import SWAPPED
 from yaop.formats.inventory.shapes import middle_of
+from yaop.formats.inventory.sites import shape_of
 from yaop.formats.names import safe_name
 from yaop.geometry.camera import Camera
 from yaop.geometry.frame import LocalFrame
 from yaop.geometry.outlines import Draped, appearance, drape
 from yaop.geometry.sight import Sight
 from yaop.geometry.surface import Surface
-from yaop.records.rows import Site, View, ViewKind
+from yaop.records.rows import Site, View, ViewKind, stable_id
 
 FIT_SHARE = 0.35
 """With a fitted range, the share of the frame's shorter side that a site spans."""
@@ -51,7 +52,7 @@ def require_on_terrain(surface: Surface, sites: Sequence[Site]) -> None:
     """Stop unless the elevation model has heights at every site."""
     shapes = shapely.from_wkb([site.geometry for site in sites])
     lon, lat = shapely.get_coordinates(shapely.point_on_surface(shapes)).T
-    doubtful = np.flatnonzero(np.isnan(surface.heights(lon, lat)))
+    doubtful = np.flatnonzero(np.isnan(surface.heights(lon, lat))).tolist()
     off = [i for i in doubtful if np.isnan(surface.heights(*shapely.get_coordinates(shapes[i]).T)).all()]
     if not off:
         return
@@ -85,7 +86,10 @@ class SitePlanner:
 
     def plan(self, site: Site) -> SiteViews:
         """A site's views. An optimal view always comes with its orthophoto twin."""
-        shape, settings, name = shapely.from_wkb(site.geometry), self.settings, safe_name(site.id)
+        shape, settings, name = shape_of(site), self.settings, safe_name(site.id)
+        if name != site.id:
+            # Two ids, such as "a/1" and "a:1", may have one safe name.
+            name = f"{name}-{stable_id(site.id) % 16**6:06x}"
         middle = middle_of(shape)
         frame = LocalFrame(middle.x, middle.y)
         radius_m = float(np.hypot(*shapely.get_coordinates(frame.in_metres(shape)).T).max())

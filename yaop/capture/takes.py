@@ -1,10 +1,10 @@
 """Which saved frame belongs to which view of a tour. Where that is in any doubt, it stops."""
 
-import filecmp
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import isclose
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -89,10 +89,11 @@ def _fault(take: Take, views: Sequence[View]) -> str | None:
     if len(frames) == len(views) and repeats:
         return f"{counts}, but the last repeats the one before, so one view has no frame"
     for (first, second), pair in zip(pairwise(frames), pairwise(views), strict=False):
-        # Blank frames are alike whatever they are of.
-        doubled = filecmp.cmp(first, second, shallow=False) and not _same_camera(*pair)
-        if doubled and likeness(small := thumbnail(first), small) is not None:
-            return f"has the same picture in {first.name} and {second.name}, so the frames after them may be shifted"
+        # Only files of nearly one size are worth decoding, and blank frames are alike whatever they are of.
+        if isclose(first.stat().st_size, second.stat().st_size, rel_tol=0.02) and not _same_camera(*pair):
+            one, other = thumbnail(first), thumbnail(second)
+            if likeness(one, other) and same_picture(one, other):
+                return f"has one picture in both {first.name} and {second.name}, so later frames may be shifted"
     return None
 
 

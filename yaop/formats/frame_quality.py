@@ -10,7 +10,7 @@ BLANK = 0.9
 
 _SQUARES = 12
 _FLAT_LEVELS = 0.75
-_BLURRED_RATIO = 0.1
+_BLURRED_RATIO = 0.125
 
 
 def _square_means(values: Floats32) -> Floats32:

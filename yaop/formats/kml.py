@@ -8,6 +8,7 @@ from html import escape
 from pathlib import Path
 
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from yaop import atomic
 from yaop.formats import tours
@@ -24,7 +25,7 @@ class Placemark:
     """Something to show. All of its text stays text, whatever markup is in it."""
 
     name: str
-    geometry: shapely.Geometry
+    geometry: BaseGeometry
     """In WGS 84. A collection of a point and an outline gives the outline a pin."""
     description: str = ""
     data: Mapping[str, object] = field(default_factory=dict)
@@ -36,12 +37,12 @@ class Placemark:
     """JPEG or PNG files for the balloon."""
 
 
-def _coordinates(geometry: shapely.Geometry) -> str:
+def _coordinates(geometry: BaseGeometry) -> str:
     pairs = " ".join([f"{lon:.7f},{lat:.7f}" for lon, lat in shapely.get_coordinates(geometry).tolist()])
     return f"<coordinates>{pairs}</coordinates>"
 
 
-def _geometry(geometry: shapely.Geometry) -> str:
+def _geometry(geometry: BaseGeometry) -> str:
     if isinstance(geometry, shapely.Point):
         return f"<Point>{_coordinates(geometry)}</Point>"
     if isinstance(geometry, shapely.LineString):

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike
+from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Floats, Mask
 
@@ -34,7 +35,7 @@ _CHINA = """POLYGON ((
 
 
 @cache
-def _china() -> shapely.Geometry:
+def _china() -> BaseGeometry:
     return shapely.from_wkt(_CHINA)
 
 

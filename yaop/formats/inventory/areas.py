@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from yaop.errors import InputError
 from yaop.formats.degrees import Axis, parse_degrees
@@ -27,7 +28,7 @@ NAMED_AREAS = {
 _AXES: tuple[Axis, ...] = ("lon", "lat", "lon", "lat")
 
 
-def _box(text: str, crs: str | None) -> shapely.Geometry:
+def _box(text: str, crs: str | None) -> BaseGeometry:
     place = f'--area "{text}"'
     parts = re.split(r"[,;，]", text.strip("[]() "))
     if len(parts) != 4:
@@ -51,7 +52,7 @@ def read_area(
     layer: str | None = None,
     where: str | None = None,
     encoding: str | None = None,
-) -> shapely.Geometry:
+) -> BaseGeometry:
     """A polygon or several, in WGS 84. The options are those of `read_sites`."""
     text = os.fspath(area) if isinstance(area, str | os.PathLike) else ",".join(map(str, area))
     if not Path(text).is_file() and heading_key(text) in NAMED_AREAS:

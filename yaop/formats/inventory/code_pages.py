@@ -63,7 +63,7 @@ def decode_attributes(layer: Layer, encoding: str | None) -> None:
 
 def entry_name(name: str, layer: Layer, encoding: str | None) -> str:
     """A zip entry's name as it was meant, given that an unmarked one was unpacked as cp437."""
-    for code_page in filter(None, [encoding, "utf-8", layer.features and _local_code_page(layer)]):
+    for code_page in filter(None, [encoding, "utf-8", _local_code_page(layer)]):
         with suppress(UnicodeError):
             return name if code_page == "cp1252" else name.encode("cp437").decode(code_page)
     return name

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 from lxml import etree
+from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Floats
 from yaop.errors import InputError
@@ -33,7 +34,7 @@ def _positions(element: etree._Element, place: str) -> Floats:
     return positions
 
 
-def _shapes(placemark: etree._Element, place: str) -> Iterator[shapely.Geometry]:
+def _shapes(placemark: etree._Element, place: str) -> Iterator[BaseGeometry]:
     for element in placemark.iter("{*}Point", "{*}LineString", "{*}LinearRing", "{*}Polygon"):
         if etree.QName(element).localname == "Polygon":
             sides = ("outerBoundaryIs", "innerBoundaryIs")

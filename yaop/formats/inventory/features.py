@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import shapely
+from shapely.geometry.base import BaseGeometry
 
 WGS84 = "EPSG:4326"
 
@@ -29,7 +29,7 @@ class Feature:
 
     place: str
     """The file and the entry, for messages."""
-    geometry: shapely.Geometry | None
+    geometry: BaseGeometry | None
     attributes: dict[str, Any] = field(default_factory=dict)
     """Filled values only."""
     pose: Pose | None = None

@@ -12,6 +12,7 @@ from typing import Any, get_args
 
 import msgspec
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from yaop.errors import InputError
 from yaop.formats.inventory.features import Feature
@@ -19,7 +20,7 @@ from yaop.formats.inventory.placing import is_gcj02
 from yaop.formats.inventory.reading import read_features
 from yaop.formats.inventory.saved_views import HeightAt, saved_view
 from yaop.formats.inventory.shapes import middle_of, outline_of
-from yaop.formats.names import safe_name
+from yaop.formats.names import safe_name, xml_text
 from yaop.formats.sheets import heading_key
 from yaop.geometry.frame import to_wkb
 from yaop.geometry.gcj02 import from_gcj02
@@ -35,7 +36,7 @@ _HEADINGS = {
     "movement": ("movement", "运动形式"),
     "signs": ("signs",),
 }
-_TERMS = {
+_TERMS: dict[str, dict[str, tuple[str, ...]]] = {
     "material": {"soil": ("soil", "earth", "loess", "土质", "黄土"), "rock": ("rock", "岩质")},
     "movement": {
         "sliding": ("sliding", "slide", "滑动"),
@@ -45,6 +46,8 @@ _TERMS = {
 }
 _SIGNS = {heading_key(sign): sign for sign in get_args(Sign)}
 _ID_DECIMALS = 5
+_LEAST_AREA_DEG2 = 1e-12
+"""About 0.01 m². A smaller outline would vanish as its corners are rounded for storing."""
 
 
 @cache
@@ -60,7 +63,9 @@ def _fields(attributes: dict[str, Any]) -> dict[str, Any]:
         cell = attributes[heading]
         text = ",".join(map(str, cell)) if isinstance(cell, list) else str(cell).strip()
         value: object = text.removesuffix(".0") if isinstance(cell, float) else text
-        if field in _TERMS:
+        if field == "name":
+            value = re.sub(r"[^\S\u3000]+", " ", xml_text(str(value))).strip()
+        elif field in _TERMS:
             value = next((term for term, words in _TERMS[field].items() if heading_key(text) in words), None)
         elif field == "signs":
             keys = {heading_key(word) for word in re.split(r"[,;|]", text)}
@@ -83,7 +88,13 @@ def site_id_of(name: str | None, middle: shapely.Point) -> str:
     return _lettered(f"{start}-{base64.b32encode(digest[:5]).decode().lower()}")
 
 
-def _unshifted(feature: Feature) -> None:
+def shape_of(site: Site) -> BaseGeometry:
+    """The point or outline of a site from an inventory, which always has one."""
+    assert site.geometry is not None
+    return shapely.from_wkb(site.geometry)
+
+
+def _unshift_pose(feature: Feature) -> None:
     if feature.pose:
         lon, lat = from_gcj02(feature.pose.lon, feature.pose.lat)
         feature.pose = replace(feature.pose, lon=float(lon), lat=float(lat))
@@ -107,9 +118,9 @@ def read_sites(
     for feature in read_features(Path(path), crs=crs, layer=layer, where=where, encoding=encoding):
         assert feature.geometry is not None
         if is_gcj02(crs):
-            _unshifted(feature)
+            _unshift_pose(feature)
         shape = feature.geometry if isinstance(feature.geometry, shapely.Point) else outline_of(feature.geometry)
-        if shape is None:
+        if shape is None or 0 < shape.area < _LEAST_AREA_DEG2:
             shape = middle_of(feature.geometry)
             reduced += [feature.place] * (len(shapely.get_coordinates(feature.geometry)) > 1)
         fields = _fields(feature.attributes)
@@ -124,13 +135,14 @@ def read_sites(
         log.warning(f"{len(reduced):,} enclose no ground and are taken as points, the first at {reduced[0]}.")
     sites, seen, last = [], Counter[str](), None
     for site_id, wkb, content, fields, pose, shape in sorted(drafts, key=lambda draft: draft[:3]):
-        if last == (last := (site_id, wkb, content)):
+        if last == (site_id, wkb, content):
             continue
+        last = (site_id, wkb, content)
         seen[site_id.casefold()] += 1
         if (count := seen[site_id.casefold()]) > 1:
             site_id = f"{site_id}-{count}"
-        view = pose and saved_view(pose, site_id, middle_of(shape), height_at)
-        sites.append(Site(id=site_id, geometry=wkb, saved_view=view, **{"name": site_id} | fields))
+        view = saved_view(pose, site_id, middle_of(shape), height_at) if pose else None
+        sites.append(Site(id=site_id, name=fields.pop("name", site_id), geometry=wkb, saved_view=view, **fields))
     if copies := len(drafts) - len(sites):
         log.warning(f"{path}: left out {copies:,} that repeat another site exactly.")
     return sorted(sites, key=lambda site: site.id)

@@ -3,12 +3,14 @@
 from pathlib import Path
 
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from yaop.errors import InputError
 from yaop.formats.cells import parse_number
 from yaop.formats.degrees import Axis, parse_degrees
 from yaop.formats.inventory.features import WGS84, Feature, Layer
-from yaop.formats.sheets import SheetRow, read_sheet
+from yaop.formats.sheets import SheetRow, heading_key, read_sheet
+from yaop.progress import log
 
 _COLUMNS = {
     "lon": ("longitude", "long", "lng", "lon_dd", "lon_deg", "经度", "经度E", "东经", "経度", "經度"),
@@ -17,6 +19,7 @@ _COLUMNS = {
     "y": ("northing", "point_y", "y_coord", "y坐标"),
     "wkt": ("geometry", "geom", "the_geom", "wkt_geom"),
 }
+_TOTALS = ("total", "sum", "mean", "average", "合计", "总计")
 
 
 def _coordinate(row: SheetRow, column: str, axis: Axis) -> float:
@@ -29,7 +32,7 @@ def _coordinate(row: SheetRow, column: str, axis: Axis) -> float:
         raise InputError(f"{row.place}: {column} {error}.") from None
 
 
-def _geometry(row: SheetRow) -> shapely.Geometry | None:
+def _geometry(row: SheetRow) -> BaseGeometry | None:
     if row["wkt"]:
         # GEOS recurses on collections without a limit.
         nested = row["wkt"].upper().count("GEOMETRYCOLLECTION") > 1
@@ -45,5 +48,12 @@ def _geometry(row: SheetRow) -> shapely.Geometry | None:
 def read_table(path: Path, place: str) -> list[Layer]:
     """The rows of a CSV or XLSX file."""
     rows = read_sheet(path, _COLUMNS, required=[("lon", "x", "wkt"), ("lat", "y", "wkt")])
-    features = [Feature(row.place.replace(str(path), place), _geometry(row), dict(row.others)) for row in rows]
+    features = []
+    for row in rows:
+        if row is rows[-1] and heading_key(next(iter(row.others.values()), "")) in _TOTALS:
+            log.warning(f"Left out {row.place}, which is a total.")
+            continue
+        # Beside longitude and latitude, x and y are attributes like any other.
+        unused = {name: row[name] for name in "xy" if row[name] and "lon" in row.cells}
+        features.append(Feature(row.place.replace(str(path), place), _geometry(row), row.others | unused))
     return [Layer(path.stem, place, WGS84, features, crs_assumed=True)]
