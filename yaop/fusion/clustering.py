@@ -6,15 +6,34 @@ nodes above grow as it moves, so the search is exact for any mix of sizes and an
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from yaop.arrays import Floats, Ints
 from yaop.geometry.ordering import group_starts, order_by
 from yaop.kernels import kernel
 
 _FAN = 8
+_LOOK_AHEAD = 4
+
+
+def _prefetching(_: Any, address: Any) -> Any:
+    """Ask the processor to start loading the memory at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, flags = ir.IntType(8).as_pointer(), [ir.IntType(32)(flag) for flag in (0, 3, 1)]
+        kind = ir.FunctionType(ir.VoidType(), [pointer, *(flag.type for flag in flags)])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), *flags])
+
+    return types.void(types.intp), emit
+
+
+_prefetch = intrinsic(_prefetching)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,54 +96,63 @@ def _first_leaf(leaves: int) -> int:
 def _cluster(
     xyxy: Floats, score: Floats, starts: Ints, leaf_of: Ints, min_overlap: float, over_smaller: bool
 ) -> tuple[Floats, Ints, Ints]:
-    fused, weight = np.empty((len(xyxy), 4)), np.empty(len(xyxy))
-    best, cluster_of, clusters = np.empty(len(xyxy), np.int64), np.empty(len(xyxy), np.int64), 0
-    tenant = np.empty(len(xyxy), np.int64)
+    fused, best = np.empty((len(xyxy), 4)), np.empty(len(xyxy), np.int64)
+    cluster_of, clusters = np.empty(len(xyxy), np.int64), 0
     pending = np.empty(32 * _FAN, np.int64)
     for group in range(len(starts) - 1):
-        start, end = starts[group], starts[group + 1]
+        start, end, first_cluster = starts[group], starts[group + 1], clusters
         first_leaf = _first_leaf(end - start)
-        bounds = np.empty((first_leaf + end - start + _FAN, 4))
-        for node in range(len(bounds)):
-            bounds[node, 0], bounds[node, 1], bounds[node, 2], bounds[node, 3] = np.inf, np.inf, -np.inf, -np.inf
+        # Each node's bounds and, in a leaf, its cluster's number and total score. Kept together, they are one fetch.
+        tree = np.zeros((first_leaf + end - start + _FAN, 6))
+        for node in range(len(tree)):
+            tree[node, 0], tree[node, 1], tree[node, 2], tree[node, 3] = np.inf, np.inf, -np.inf, -np.inf
         for box in range(start, end):
+            # A box's neighbours lie around its own leaf. In a large scene fetching them is slow, so it starts early.
+            ahead = first_leaf + leaf_of[min(box + _LOOK_AHEAD, end - 1)] - start
+            for _ in range(3):
+                ahead = max(ahead - 1, 0) // _FAN
+                for child in range(_FAN):
+                    _prefetch(tree.ctypes.data + (ahead * _FAN + 1 + child) * tree.strides[0])
             x1, y1, x2, y2 = xyxy[box, 0], xyxy[box, 1], xyxy[box, 2], xyxy[box, 3]
             area = (x2 - x1) * (y2 - y1)
-            chosen, chosen_overlap = -1, min_overlap
+            # No cluster under a node has a higher IoU than the share of the box that the node covers.
+            least = 0.0 if over_smaller else min_overlap * area * (1 - 1e-9)
+            chosen, chosen_overlap = 0, min_overlap
             pending[0], waiting = 0, 1
             while waiting:
                 waiting -= 1
                 first_child = pending[waiting] * _FAN + 1
                 for node in range(first_child, first_child + _FAN):
-                    left, top, right, bottom = bounds[node, 0], bounds[node, 1], bounds[node, 2], bounds[node, 3]
+                    left, top, right, bottom = tree[node, 0], tree[node, 1], tree[node, 2], tree[node, 3]
                     shared = max(min(x2, right) - max(x1, left), 0.0) * max(min(y2, bottom) - max(y1, top), 0.0)
-                    # No cluster under a node has a higher IoU than the share of the box that the node covers.
-                    if shared <= (0.0 if over_smaller else min_overlap * area * (1 - 1e-9)):
+                    if shared <= least:
                         continue
                     if node < first_leaf:
                         pending[waiting] = node
                         waiting += 1
                         continue
-                    other, cluster = (right - left) * (bottom - top), tenant[start + node - first_leaf]
+                    other = (right - left) * (bottom - top)
                     overlap = shared / (min(area, other) if over_smaller else area + other - shared)
-                    if overlap > chosen_overlap or (overlap == chosen_overlap and cluster < chosen):
-                        chosen, chosen_overlap = cluster, overlap
-            if chosen < 0:
-                chosen, clusters = clusters, clusters + 1
-                best[chosen], weight[chosen], tenant[leaf_of[box]] = box, 0.0, chosen
-                fused[chosen, 0], fused[chosen, 1], fused[chosen, 2], fused[chosen, 3] = x1, y1, x2, y2
-            cluster_of[box] = chosen
-            weight[chosen] += score[box]
-            pull = score[box] / weight[chosen] if weight[chosen] > 0 else 0.0
-            node = first_leaf + leaf_of[best[chosen]] - start
+                    if overlap > chosen_overlap or (overlap == chosen_overlap and tree[node, 4] < tree[chosen, 4]):
+                        chosen, chosen_overlap = node, overlap
+            if not chosen:
+                chosen = first_leaf + leaf_of[box] - start
+                tree[chosen, 0], tree[chosen, 1], tree[chosen, 2], tree[chosen, 3] = x1, y1, x2, y2
+                tree[chosen, 4], best[clusters], clusters = clusters, box, clusters + 1
+            cluster_of[box] = tree[chosen, 4]
+            tree[chosen, 5] += score[box]
+            pull = score[box] / tree[chosen, 5] if tree[chosen, 5] > 0 else 0.0
             for side in range(4):
-                fused[chosen, side] += (xyxy[box, side] - fused[chosen, side]) * pull
-                bounds[node, side] = fused[chosen, side]
-            while node:
-                node = (node - 1) // _FAN
+                tree[chosen, side] += (xyxy[box, side] - tree[chosen, side]) * pull
+            above = chosen
+            while above:
+                above = (above - 1) // _FAN
                 for axis in range(2):
-                    bounds[node, axis] = min(bounds[node, axis], fused[chosen, axis])
-                    bounds[node, axis + 2] = max(bounds[node, axis + 2], fused[chosen, axis + 2])
+                    tree[above, axis] = min(tree[above, axis], tree[chosen, axis])
+                    tree[above, axis + 2] = max(tree[above, axis + 2], tree[chosen, axis + 2])
+        for cluster in range(first_cluster, clusters):
+            for side in range(4):
+                fused[cluster, side] = tree[first_leaf + leaf_of[best[cluster]] - start, side]
     return fused[:clusters], best[:clusters], cluster_of
 
 
