@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 import yaop
-from tests.dataset.hub.surveys import make_survey
+from tests.dataset.hub.surveys import change, ground, make_survey
 from tests.leaderboard.detectors import committed_dataset, finding
 from yaop.dataset.sources import load_truth
 from yaop.leaderboard import submissions
@@ -43,6 +43,28 @@ def test_the_threshold_comes_from_validation_and_never_from_the_test(board, data
         submit(board, predictions, name="B")
     with pytest.raises(yaop.InputError, match="no image with the id"):
         submit(board, predictions, name="C", validation=predictions)
+
+
+def test_an_outsider_and_the_keeper_derive_one_threshold_though_the_release_lacks_an_image(tmp_path):
+    survey = make_survey(tmp_path / "survey")
+    change(survey, "v2", lambda _, images: [replace(images[8], footprint=ground(5))])
+    yaop.push(survey, "lab/slides", hold="test", dry_run=True, output=tmp_path / "release")
+    copy, board = (
+        yaop.pull(tmp_path / "release", tmp_path / "copy").dataset,
+        new_board(survey, tmp_path / "board").folder,
+    )
+    labels = {one.site_id: one for one in load_truth(survey, split="val").labels}
+    shown, hidden = labels["site-002"], labels["site-008"]
+    boxes = yaop.Boxes.of(
+        [[one.x1, one.y1, one.x2, one.y2] for one in (shown, hidden)],
+        image_id=[shown.image_id, hidden.image_id],
+        score=[0.9, 0.2],
+    )
+    test = finding(survey, 2, tmp_path / "test.json")
+    outsider = submit(board, test, name="A", validation=yaop.Predictions(boxes[:1]), dataset=copy)
+    keeper = submit(board, test, name="B", validation=yaop.Predictions(boxes), dataset=survey)
+    assert outsider.min_score == keeper.min_score > 0.2
+    assert verify(board, truth=survey, strict=True).ok
 
 
 def test_a_held_board_has_no_label_name_or_group(held_board, dataset):

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from yaop import atomic
+from yaop.dataset.hub.fields import Address, Line, validated
 from yaop.dataset.hub.references import HubRef, is_hub_ref, parse_ref
 from yaop.dataset.hub.release import file_digest, release_of
 from yaop.dataset.manifest import Digest
@@ -21,7 +22,7 @@ from yaop.evaluation.caveats import caveats
 from yaop.evaluation.units import resampling_units
 from yaop.formats.text import read_json
 from yaop.leaderboard.exams import Exam, Pin, exam_of, open_source, pin_of
-from yaop.leaderboard.files import Address, Line, read_card, require_plain_name, unchanged_file, validated, write_card
+from yaop.leaderboard.files import read_card, require_plain_name, unchanged_file, write_card
 from yaop.leaderboard.labels import Labels
 
 BOARD_NAME = "board.json"

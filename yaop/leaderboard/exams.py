@@ -4,16 +4,22 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
+from yaop.dataset.hub.holding import Secret, public_part
 from yaop.dataset.hub.references import is_hub_ref
 from yaop.dataset.hub.release import release_of
 from yaop.dataset.manifest import Digest
-from yaop.dataset.store import Dataset, DatasetRef, open_dataset
+from yaop.dataset.store import ROW_TYPES, Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth import truth_of, view_kinds
 from yaop.errors import InputError
+from yaop.evaluation.inputs import only_images
+from yaop.evaluation.judging import Judgement
 from yaop.formats.split_names import split_named
 from yaop.leaderboard.labels import Labels, listed
+from yaop.records.boxes import Boxes
 from yaop.records.rows import Split, ViewKind
 from yaop.records.truth import Truth
 
@@ -52,6 +58,17 @@ class Exam:
     def validation_truth(self) -> Truth | None:
         """That on which thresholds are chosen."""
         return None if self.validation is None else self.validation.truth(self.name, "val")
+
+    def threshold(self, boxes: Boxes) -> float:
+        """That of the best F1 on the validation images that show no test ground.
+
+        A release that holds its test split has just those, so an outsider and the keeper derive the same one.
+        """
+        assert self.validation is not None
+        truth = self.validation.truth(self.name, "val")
+        clear = [image.id for image in self.validation.images if not image.overlaps_test]
+        chosen = only_images(truth, truth.images.has("id", clear))
+        return Judgement(chosen, boxes[np.isin(boxes.image_id, clear)]).best_min_score()
 
 
 def open_source(ref: DatasetRef) -> Dataset:
@@ -103,8 +120,14 @@ def exam_of(dataset: Dataset, pin: Pin, name: str) -> Exam:
 
 
 def _validation(dataset: Dataset, pin: Pin) -> Labels | None:
-    images = dataset.images
+    tables = {name: getattr(dataset, name) for name in ROW_TYPES}
+    if dataset.images.where(dataset.images.column("reviewed")).has("split", ["test"]).any():
+        tables = public_part(tables, Secret.of(tables, dataset))
+    images = tables["images"]
     usable = images.has("split", ["val"]) & images.column("reviewed")
     if pin.split == "val" or not (usable & images.has("view.kind", pin.views) if pin.views else usable).any():
         return None
-    return Labels.of(truth_of(dataset, split="val", views=pin.views), "val")
+    # Where only test sites were visited, a release that holds them has no visits, and so ignores no site.
+    truth = truth_of(dataset, split="val", views=pin.views, unverified="ignore" if len(tables["visits"]) else "truth")
+    labels, clear = Labels.of(truth, "val"), set(images.column("id").tolist())
+    return replace(labels, images=[replace(image, overlaps_test=image.id not in clear) for image in labels.images])

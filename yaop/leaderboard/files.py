@@ -1,13 +1,11 @@
 """The files of boards and submissions, which come from strangers' pull requests."""
 
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 import msgspec
-from msgspec import Meta
 
 from yaop import atomic
-from yaop.dataset.hub.references import WEB_ADDRESS
 from yaop.dataset.hub.release import file_digest
 from yaop.errors import CheckError, InputError
 from yaop.formats.names import safe_name
@@ -18,10 +16,6 @@ T = TypeVar("T")
 MAX_CARD_BYTES = 64 << 10
 LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".gitkeep")
 """What file managers leave in folders. It is never read."""
-
-Line = Annotated[str, Meta(pattern=r"^[^\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]{1,200}\Z")]
-"""Short text with nothing that steers a terminal or reverses the text after it."""
-Address = Annotated[str, Meta(pattern=WEB_ADDRESS)]
 
 
 def plain_file(path: Path, limit: int) -> Path:
@@ -48,17 +42,6 @@ def read_card(path: Path, kind: type[T]) -> T:
 def write_card(path: Path, card: object) -> None:
     """Write a small JSON file for people to read in a pull request."""
     atomic.write_bytes(path, msgspec.json.format(msgspec.json.encode(card)) + b"\n")
-
-
-def validated(kind: type[T], **fields: object) -> T:
-    """A card from a user's options, under the same rules as one from a file."""
-    try:
-        return msgspec.convert(fields, kind)
-    except msgspec.ValidationError as error:
-        reason, _, field = str(error).partition(" - at `$.")
-        if "regex" in reason:
-            reason = "start it with https://" if "http" in reason else "give one line of 1 to 200 characters"
-        raise InputError(f"the {field.rstrip('`').replace('_', ' ')} cannot be used: {reason}.") from None
 
 
 def require_plain_name(folder: Path) -> None:

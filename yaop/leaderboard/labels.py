@@ -26,6 +26,7 @@ class ListedImage(Struct, frozen=True, omit_defaults=True):
     unit: int | None = None
     """Shared by images that are resampled as one."""
     overlaps_train: bool = False
+    overlaps_test: bool = False
 
 
 class Annotation(Struct, frozen=True):

@@ -7,13 +7,14 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
+from yaop.dataset.hub.fields import Address, Line
 from yaop.dataset.manifest import Digest
 from yaop.errors import CheckError
 from yaop.formats.bounded_parquet import require_bounded
 from yaop.formats.predictions.reading import read_predictions
 from yaop.leaderboard.exams import Exam, Pin
 from yaop.leaderboard.figures import Figures
-from yaop.leaderboard.files import LITTER, Address, Line, read_card, require_plain_name, unchanged_file
+from yaop.leaderboard.files import LITTER, read_card, require_plain_name, unchanged_file
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.truth import Truth
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from yaop import atomic
+from yaop.dataset.hub.fields import validated
 from yaop.dataset.hub.release import file_digest, release_of
 from yaop.dataset.store import Dataset, DatasetRef
 from yaop.errors import CheckError, InputError
-from yaop.evaluation.judging import Judgement
 from yaop.formats.labels.class_lists import Classes
 from yaop.formats.names import safe_name
 from yaop.formats.predictions.checks import require_sound
@@ -20,7 +20,7 @@ from yaop.formats.predictions.writing import write_predictions
 from yaop.leaderboard.boards import SUBMISSIONS, is_board, read_board
 from yaop.leaderboard.exams import Exam, at_version, exam_of, open_source, pin_of, version_of
 from yaop.leaderboard.figures import Figures, computed
-from yaop.leaderboard.files import require_plain_name, validated, write_card
+from yaop.leaderboard.files import require_plain_name, write_card
 from yaop.leaderboard.submissions import CARD_NAME, SCORES_NAME, BoxesName, Card, require_few_enough
 from yaop.progress import log
 from yaop.records.boxes import Predictions
@@ -96,7 +96,7 @@ def submit(
                 f"{exam.name} has no validation labels. Name their dataset with --dataset, or give --min-score."
             )
         parts["validation.parquet"] = _read(validation, tuning, classes, columns)
-        min_score = Judgement(tuning, parts["validation.parquet"].boxes).best_min_score()
+        min_score = exam.threshold(parts["validation.parquet"].boxes)
     elif (min_score := tested.min_score if min_score is None else min_score) is None:
         raise InputError(
             "the predictions carry no confidence threshold. Fix one with --min-score, "

@@ -10,7 +10,6 @@ from typing import Literal
 
 from yaop.dataset.store import Dataset, DatasetRef
 from yaop.errors import CheckError, InputError, YaopError
-from yaop.evaluation.judging import Judgement
 from yaop.leaderboard.boards import BOARD_NAME, SUBMISSIONS, Board, is_board, read_board
 from yaop.leaderboard.changes import rewritten
 from yaop.leaderboard.exams import Exam, at_version, exam_of, open_source, version_of
@@ -156,16 +155,16 @@ def _better_exam(own: Exam, given: Exam, folder: Path) -> Exam:
 
 
 def _recomputed(submission: Submission, exam: Exam) -> Figures | None:
-    card, tuning = submission.card, exam.validation_truth()
-    if tuning and submission.validation:
+    card = submission.card
+    if submission.validation:
         require_equal(
             {"threshold": card.min_score},
-            {"threshold": Judgement(tuning, submission.validation.boxes).best_min_score()},
+            {"threshold": exam.threshold(submission.validation.boxes)},
             "its {} is {}, and its validation predictions give {}.",
         )
     if not exam.can_score:
         return None
-    if card.threshold_is_derived and not tuning:
+    if card.threshold_is_derived and exam.validation is None:
         raise CheckError("its threshold is said to come from validation, and the dataset has no such split.")
     scores = computed(exam.truth(), submission.predictions)
     if submission.recorded:

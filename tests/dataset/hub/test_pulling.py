@@ -42,6 +42,7 @@ def rewrite(release, name, /, **values):
         (lambda release: rewrite(release, "yaop/labels.parquet", image_id=1), 2, "not in images"),
         (lambda release: rewrite(release, "yaop/images.parquet", split="other"), 2, "not valid"),
         (lambda release: rewrite(release, "yaop/images.parquet", name=None), 2, "not valid"),
+        (lambda release: rewrite(release, "yaop/sites.parquet", geometry=b"?"), 2, "not valid"),
         (lambda release: rewrite(release, SHARD, image={"bytes": b"other"}), 1, "not those that its tables name"),
         (lambda release: restate(release, version="0" * 64), 1, "do not have the hash"),
         (lambda release: restate(release, files={"../outside.txt": "0" * 64}), 2, "regex"),

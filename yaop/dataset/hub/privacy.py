@@ -4,9 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
-from yaop.dataset.hub.release import Tables
+from yaop.dataset.hub.release import Tables, attributes_of
 from yaop.errors import InputError
 from yaop.formats.pictures import open_picture
 from yaop.records.rows import Image, Visit
@@ -69,8 +67,3 @@ def require_no_observer(tables: Tables, observers: re.Pattern[str], name: object
                 f'{name}: {place} names the observer "{found[0]}". That text is part of the version, so it cannot '
                 "stay home. Remove the name and commit, or publish observers with --with-observers."
             )
-
-
-def attributes_of(text: str | None) -> dict[str, object]:
-    """A site's inventory columns."""
-    return msgspec.json.decode(text, type=dict[str, object]) if text else {}

@@ -13,9 +13,10 @@ from yaop import atomic
 from yaop.cache import cache_folder
 from yaop.dataset.hub.card import Contents
 from yaop.dataset.hub.client import hub_errors
+from yaop.dataset.hub.fields import validated
 from yaop.dataset.hub.history import require_fit_to_open, require_never_shown, revision_at
 from yaop.dataset.hub.privacy import PixelChoice
-from yaop.dataset.hub.references import parse_ref, require_web_address
+from yaop.dataset.hub.references import parse_ref
 from yaop.dataset.hub.release import BoardLink
 from yaop.dataset.hub.staging import Staged, Terms, files_in, stage
 from yaop.dataset.store import DatasetRef, open_dataset
@@ -74,12 +75,10 @@ def push(
         raise InputError('hold is "test" or "none", and pixels is "licensed", "all" or "none".')
     if (submit_to or board_views) and not board:
         raise InputError("--submit-to and --board-views describe a board. Name it with --board.")
-    if submit_to:
-        require_web_address(submit_to, "--submit-to")
     tag = tag or target.revision or next(iter(dataset.tags), f"v-{dataset.hash[:12]}")
     if not _TAG.fullmatch(tag):
         raise InputError(f'"{tag}" cannot be a tag on the Hub. Give --tag a name of letters, digits, dots and dashes.')
-    link = BoardLink(board, submit_to, view_kinds(board_views)) if board else None
+    link = validated(BoardLink, name=board, submit_to=submit_to, views=view_kinds(board_views)) if board else None
     terms = Terms(target.repo, tag, hold == "test", pixels, with_observers, licence, credit, link)
 
     with ExitStack() as stack:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from yaop.errors import InputError
 
-WEB_ADDRESS = r"^https?://[^\s<>\"`]{1,500}\Z"
-
 _PREFIX = re.compile(r"hf://?(?:datasets/)?|https://(?:huggingface\.co|hf\.co)/(?:datasets/)?")
 _NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:(?:@|/tree/)([^@\s]+?))?/?", re.ASCII)
 
@@ -35,9 +33,3 @@ def parse_ref(text: object) -> HubRef:
             f'"{text}" is not a repository on the Hub. Write it as hf://OWNER/NAME or hf://OWNER/NAME@TAG.'
         )
     return HubRef(found[1], found[2])
-
-
-def require_web_address(text: str, place: object) -> None:
-    """Stop unless the text is an address that a page or a card can safely link to."""
-    if not re.fullmatch(WEB_ADDRESS, text):
-        raise InputError(f'{place}: "{text}" is not a web address. Start it with https:// and leave out spaces.')

@@ -5,6 +5,7 @@ A release is untrusted input: whatever is read here is bounded, and checked agai
 
 import hashlib
 from pathlib import Path
+from types import GenericAlias
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -13,12 +14,13 @@ from msgspec import Meta, Struct
 
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.hashing import seal_of
+from yaop.dataset.hub.fields import Address, Line
 from yaop.dataset.manifest import Digest
 from yaop.dataset.store import ROW_TYPES, Dataset, open_dataset, parse_table
 from yaop.errors import CheckError, InputError
 from yaop.formats.bounded_parquet import require_bounded
 from yaop.formats.text import read_json
-from yaop.records.rows import ViewKind
+from yaop.records.rows import Site, ViewKind
 from yaop.records.table import Table
 
 FORMAT = 1
@@ -38,8 +40,8 @@ ReleasedPath = Annotated[str, Meta(pattern=r"^(data/[a-z]+|yaop|yaop/photos)/[\w
 class BoardLink(Struct, frozen=True):
     """The leaderboard that a release names."""
 
-    name: str
-    submit_to: str | None = None
+    name: Line
+    submit_to: Address | None = None
     views: tuple[ViewKind, ...] = ()
 
 
@@ -51,7 +53,7 @@ class Release(Struct, frozen=True, kw_only=True):
     """The keeper's version, which boards and submissions pin."""
     content: Digest
     """The hash of the published tables. It is `version` unless a split is held."""
-    tag: str
+    tag: Line
     held: Literal["test"] | None = None
     held_kinds: dict[int, ViewKind | None] = {}
     """The held images by id, each with its kind of view."""
@@ -116,16 +118,33 @@ def read_tables(folder: Path, release: Release, place: object) -> Tables:
             require_bounded(path, max_values=MAX_TABLE_ROWS, max_bytes=MAX_TABLE_BYTES)
             arrow = parse_table(row_type, path.read_bytes(), path).arrow
             tables[name] = Table(row_type, arrow.take(pc.sort_indices(arrow["id"])))
-            try:
-                for batch in arrow.to_batches(max_chunksize=10_000):
-                    msgspec.convert(batch.to_pylist(), list[row_type], builtin_types=(bytes,))  # type: ignore[valid-type]
-            except (msgspec.ValidationError, UnicodeDecodeError) as error:
-                raise InputError(f"{place}: the table of {name} is not valid: {error}.") from None
+            _require_valid(tables[name], f"{place}: the table of {name}")
     tables = without_local_fields(tables, observers=release.observers)
     for visit in tables["visits"]:
         if (visit.salt or visit.observer or visit.note or visit.photos) and visit.seal != seal_of(visit):
             raise CheckError(f'{place}: the private fields of the visit "{visit.id}" do not match its seal.')
     return tables
+
+
+def _require_valid(table: Table[Any], what: str) -> None:
+    """Arrow's types allow a null anywhere, any word for a choice, and any bytes for a geometry."""
+    import shapely
+
+    try:
+        for batch in table.arrow.to_batches(max_chunksize=10_000):
+            msgspec.convert(batch.to_pylist(), GenericAlias(list, table.row_type), builtin_types=(bytes,))
+        for field in {"geometry", "footprint"}.intersection(table.arrow.column_names):
+            shapely.from_wkb(table.column(field))
+        if table.row_type is Site:
+            for text in table.column("attributes"):
+                attributes_of(text)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, shapely.errors.ShapelyError) as error:
+        raise InputError(f"{what} is not valid: {error}.") from None
+
+
+def attributes_of(text: str | None) -> dict[str, object]:
+    """A site's inventory columns."""
+    return msgspec.json.decode(text, type=dict[str, object]) if text else {}
 
 
 def stored_as(folder: Path, tables: Tables) -> Dataset:

@@ -15,13 +15,20 @@ from yaop.dataset.hub.card import Contents, card_text
 from yaop.dataset.hub.holding import Secret, anonymous, public_part
 from yaop.dataset.hub.privacy import (
     PixelChoice,
-    attributes_of,
     is_licensed,
     metadata_text,
     observer_pattern,
     require_no_observer,
 )
-from yaop.dataset.hub.release import RELEASE_PATH, BoardLink, Release, file_digest, stored_as, without_local_fields
+from yaop.dataset.hub.release import (
+    RELEASE_PATH,
+    BoardLink,
+    Release,
+    attributes_of,
+    file_digest,
+    stored_as,
+    without_local_fields,
+)
 from yaop.dataset.store import ROW_TYPES, Dataset
 from yaop.dataset.truth import truth_of
 from yaop.errors import CheckError

@@ -107,9 +107,9 @@ def _write_results(site: Path, rows: list[tuple[JudgedBoard, Standing]]) -> None
         }
         records.append(about | msgspec.to_builtins(figures) | {"gain": row.gain})
         spreads = [(value, *figures.intervals[name]) for name, value in figures.headline.items()]
-        spreads.append((row.gain.difference, *row.gain.interval) if row.gain else (None, None, None))
+        gain = (row.gain.difference, *row.gain.interval) if row.gain else (None, None, None)
         counts = [getattr(figures, name) for name in _COUNT_FIELDS]
-        lines.append([*about.values(), *counts, *(value for spread in spreads for value in spread)])
+        lines.append([*about.values(), *counts, *(value for spread in spreads for value in spread), *gain])
     write_card(site / "results.json", records)
     spread_names = [name + end for name in (*TITLES, "gain") for end in ("", "_low", "_high")]
     header = ["board", "model", "rank", "version", "synthetic", *_CARD_FIELDS, *_COUNT_FIELDS, *spread_names]
