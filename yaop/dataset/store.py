@@ -34,7 +34,9 @@ def table_path(root: Path, table: StoredTable) -> Path:
 def parse_table(row_type: type[R], data: bytes, place: object) -> Table[R]:
     """A table from the bytes of its Parquet file."""
     try:
-        return Table(row_type, pq.ParquetFile(pa.BufferReader(data)).read().cast(schema_of(row_type)))
+        # A thread of Arrow's that still holds these bytes when Python exits would abort the process.
+        arrow = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False).read(use_threads=False)
+        return Table(row_type, arrow.cast(schema_of(row_type)))
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"{place} is damaged: {error}. Put it back from a copy.") from None
 

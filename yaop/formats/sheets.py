@@ -56,7 +56,7 @@ class SheetRow:
 def heading_key(heading: str) -> str:
     """What is left of a heading without its case, spacing, punctuation and any note in brackets."""
     plain = unicodedata.normalize("NFKC", heading).casefold()
-    return re.sub(r"[\W_]+", "", re.sub(r"\(.*?\)|\[.*?\]", "", plain))
+    return re.sub(r"[\W_]+", "", re.sub(r"\([^()]*\)|\[[^\[\]]*\]", "", plain))
 
 
 def _cell_text(value: object) -> str:
