@@ -35,9 +35,12 @@ def has_extra(extra: str) -> bool:
     return all(find_spec(module) for module in _EXTRA_MODULES[extra])
 
 
+def install_command(extra: str) -> str:
+    """What to run in yaop's folder to add an extra."""
+    return f'pip install -c constraints.txt ".[{extra}]"'
+
+
 def require_extra(extra: str) -> None:
     """Stop with the install command unless the extra is installed."""
     if not has_extra(extra):
-        raise MissingExtraError(
-            f'this needs the {extra} extra. In yaop\'s folder, run: pip install -c constraints.txt ".[{extra}]"'
-        )
+        raise MissingExtraError(f"this needs the {extra} extra. In yaop's folder, run: {install_command(extra)}")

@@ -1,0 +1,1 @@
+"""A seeded, synthetic landscape in the manner of the Loess Plateau."""

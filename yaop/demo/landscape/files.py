@@ -1,0 +1,77 @@
+"""The landscape as the files that a user would bring: an orthophoto, a DEM and an inventory."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import rasterio
+from affine import Affine
+from numpy.typing import NDArray
+from pyproj import Transformer
+
+from yaop import atomic
+from yaop.demo.landscape.cover import paint
+from yaop.demo.landscape.relief import CELL_M, make_relief
+from yaop.demo.landscape.scars import Scar, carve_scars
+
+# Somewhere on the Loess Plateau, so that GCJ-02 and the like apply. The land there looks nothing like this.
+_CRS = "EPSG:32649"
+_GRID = Affine(CELL_M, 0, 320_000, 0, -CELL_M, 4_100_000)
+_CLUSTER_SPACING_PX = 1280
+_CLUSTER_RADIUS_M = 280
+
+
+@dataclass(frozen=True)
+class Landscape:
+    """Where the files are."""
+
+    imagery: Path
+    dem: Path
+    landslides: Path
+    earthworks: Path
+
+
+def _write_raster(path: Path, bands: NDArray[np.generic], cell_px: int, **options: object) -> None:
+    count, height, width = bands.shape
+    grid = _GRID * Affine.scale(cell_px)
+    with (
+        atomic.replacing(path) as partial,
+        rasterio.open(
+            partial, "w", "GTiff", width, height, count, _CRS, grid, bands.dtype, tiled=True, **options
+        ) as file,
+    ):
+        file.write(bands)
+        file.update_tags(YAOP_SYNTHETIC="1")
+
+
+def _write_outlines(path: Path, scars: list[Scar], noun: str) -> None:
+    to_degrees = Transformer.from_crs(_CRS, "EPSG:4326", always_xy=True)
+    features = []
+    for number, scar in enumerate(scars, 1):
+        ring = np.column_stack(to_degrees.transform(*(_GRID * scar.outline.T))).round(7).tolist()
+        properties = {"name": f"Synthetic {noun} {number}", "site_id": f"{noun}-{number:02}"}
+        geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}
+        features.append({"type": "Feature", "properties": properties, "geometry": geometry})
+    atomic.write_bytes(path, msgspec.json.encode({"type": "FeatureCollection", "features": features}))
+
+
+def write_landscape(
+    folder: Path, *, seed: int = 0, clusters: tuple[int, int] = (4, 3), scars_each: int = 8
+) -> Landscape:
+    """Generate a landscape whose scars lie in clusters 1.9 km apart, so many across and so many down."""
+    rng = np.random.default_rng(seed)
+    land = make_relief(rng, (clusters[1] * _CLUSTER_SPACING_PX, clusters[0] * _CLUSTER_SPACING_PX))
+    centres = (np.array(list(np.ndindex(clusters))) + 0.5) * _CLUSTER_SPACING_PX
+    scars = carve_scars(rng, land, centres, _CLUSTER_RADIUS_M, scars_each)
+
+    files = Landscape(*(folder / name for name in ("ortho.tif", "dem.tif", "landslides.geojson", "earthworks.geojson")))
+    _write_raster(
+        files.imagery, paint(rng, land).transpose(2, 0, 1), 1, compress="jpeg", jpeg_quality=92, photometric="ycbcr"
+    )
+    rows, columns = land.heights.shape
+    heights = land.heights.reshape(1, rows // 2, 2, columns // 2, 2).mean(axis=(2, 4))
+    _write_raster(files.dem, np.round(heights * 16) / 16, 2, compress="deflate", predictor=3, zlevel=1)
+    _write_outlines(files.landslides, [scar for scar in scars if scar.is_landslide], "landslide")
+    _write_outlines(files.earthworks, [scar for scar in scars if not scar.is_landslide], "earthwork")
+    return files
