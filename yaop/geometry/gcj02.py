@@ -45,7 +45,7 @@ def in_china(lon: ArrayLike, lat: ArrayLike) -> Mask:
 
 
 def _ripples(degrees: Floats, *waves: tuple[float, float]) -> Floats:
-    return np.sum([2 / 3 * height * np.sin(2 * np.pi * degrees / period) for height, period in waves], axis=0)
+    return np.asarray(sum(2 / 3 * height * np.sin(2 * np.pi * degrees / period) for height, period in waves))
 
 
 def to_gcj02(lon: ArrayLike, lat: ArrayLike) -> tuple[Floats, Floats]:
