@@ -37,6 +37,15 @@ def test_a_landslide_that_only_one_model_finds_counts(dataset, tmp_path, cli, op
     assert yaop.score(dataset, output, resamples=0).f1 == 1
 
 
+def test_faint_echoes_of_a_lone_find_do_not_outvote_it(caplog):
+    echoed = Boxes.of([[0, 0, 10, 10]] * 30, score=[0.6] + [0.02] * 29)
+    fused = yaop.fuse([Predictions(echoed, 0.6), Predictions(echoed[1:], 0.7)])
+    assert yaop.score(echoed[:1], fused, resamples=0).recall == 1
+    assert not caplog.text
+    yaop.fuse([echoed, echoed[1:]])
+    assert "wbf-best" in caplog.text
+
+
 def test_the_papers_setting_cuts_before_fusion_and_not_after():
     box = [0, 0, 10, 10]
     fused = yaop.fuse([[[[*box, 0.8], [50, 50, 60, 60, 0.6]]], [[[*box, 0.1]]]], min_score=0.7)

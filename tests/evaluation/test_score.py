@@ -12,6 +12,7 @@ from tests.scoring.cases import truth_from
 from yaop.dataset.flags import OVERLAPS_TRAIN
 from yaop.dataset.sources import load_truth
 from yaop.dataset.visits import record_visits
+from yaop.evaluation.score import choose_threshold
 from yaop.evaluation.units import resampling_units
 from yaop.formats.predictions.writing import write_predictions
 from yaop.records.boxes import Boxes, Predictions
@@ -114,6 +115,11 @@ def test_the_threshold_is_chosen_on_validation_and_never_on_the_scored_images(da
     assert (got["min_score"], got["recall"]) == (0.1, 1)
     assert "also scored" in cli("score", dataset, val, "--split", "val", "--val", val).err
     assert "not in the val split" in cli("score", dataset, test, "--split", "test", "--val", test).err
+    with pytest.raises(yaop.InputError, match="holds test images"):
+        choose_threshold(load_truth(dataset, split="test"), test)
+    with pytest.raises(yaop.InputError, match="val_truth"):
+        yaop.score([[A]], [[[*A, 0.9]]], val=[[[*A, 0.9]]])
+    assert choose_threshold(dataset, val) == 0.1
 
 
 def test_visits_make_truth_hard_negatives_and_ignored_regions(dataset, tmp_path):

@@ -3,11 +3,15 @@ import numpy as np
 import pytest
 
 from yaop.errors import InputError
-from yaop.fusion.methods import fuse_boxes
+from yaop.fusion import methods
 from yaop.fusion.wbf import weighted_boxes_fusion
-from yaop.records.boxes import Boxes
+from yaop.records.boxes import Boxes, Predictions
 
 A, NEAR_A, B = [0, 0, 100, 100], [0, 0, 100, 80], [300, 300, 400, 400]
+
+
+def fuse_boxes(members, method, min_score=None, **settings):
+    return methods.fuse_boxes([Predictions(boxes, min_score) for boxes in members], method, **settings)
 
 
 def detectors(seed, count=3):
@@ -61,10 +65,18 @@ def test_a_heavy_member_cannot_lift_a_score_above_one():
     assert fuse_boxes(members, "wbf", iou=0.5, weights=[9, 1]).score.tolist() == [1]
 
 
-def test_faint_boxes_do_not_drag_a_cluster_down_when_each_member_votes_once():
-    members = [Boxes.of([A, NEAR_A, NEAR_A], score=[0.9, 0.01, 0.01]), Boxes.of([A], score=0.7)]
-    assert fuse_boxes(members, "wbf", iou=0.5, weights=None).score == pytest.approx([0.405])
-    assert fuse_boxes(members, "wbf-best", iou=0.5, weights=None).score == pytest.approx([0.8])
+@pytest.mark.parametrize(
+    ("method", "min_score", "votes"),
+    [
+        ("wbf", 0.5, [0.9, 0.6, 0.3]),
+        ("wbf", None, [0.9, 0.6, 0.01, 0.3, 0.01]),
+        ("wbf-plain", 0.5, [0.9, 0.6, 0.01, 0.3, 0.01]),
+        ("wbf-best", None, [0.9, 0.3]),
+    ],
+)
+def test_which_boxes_vote_on_the_confidence(method, min_score, votes):
+    members = [Boxes.of([A, NEAR_A, NEAR_A], score=[0.9, 0.6, 0.01]), Boxes.of([A, A], score=[0.01, 0.3])]
+    assert fuse_boxes(members, method, min_score, iou=0.5, weights=None).score == pytest.approx([np.mean(votes)])
 
 
 def test_soft_nms_lowers_the_box_that_it_keeps():

@@ -135,8 +135,8 @@ def fuse(
     predictions: Annotated[list[Path], Argument(help="Each detector's predictions on the same images.")],
     output: OutputFile,
     method: Annotated[
-        Literal["wbf", "wbf-best", "nms", "soft-nms", "nmw"],
-        Option("--method", help="wbf-best is WBF in which each detector votes once, with its best box."),
+        Literal["wbf", "wbf-best", "wbf-plain", "nms", "soft-nms", "nmw"],
+        Option("--method", help="In wbf-best only a detector's best box in a cluster votes; in wbf-plain all do."),
     ] = "wbf",
     iou: Annotated[float | None, Option("--iou", help="Fuse boxes that overlap by more. Default: 0.5.")] = None,
     min_score: Annotated[

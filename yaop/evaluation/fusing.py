@@ -18,11 +18,12 @@ from yaop.evaluation.inputs import (
     load_predictions,
     load_validation,
 )
-from yaop.evaluation.judging import threshold_of
+from yaop.evaluation.judging import DEFAULT_MIN_SCORE, threshold_of
 from yaop.evaluation.tuning import FUSION_IOUS, Tuned, tune_fusion
 from yaop.formats.labels.class_lists import Classes
 from yaop.formats.predictions.writing import predictions_path, write_predictions
-from yaop.fusion.methods import Method, fuse_boxes, lone_shares
+from yaop.fusion.methods import Method, cut, fuse_boxes, lone_shares
+from yaop.fusion.wbf import weighted_boxes_fusion
 from yaop.progress import log
 from yaop.records.boxes import Predictions
 from yaop.records.truth import Truth
@@ -58,16 +59,27 @@ def fuse_predictions(
     """
     shares = lone_shares(method, len(members), weights)
     thresholds = [threshold_of(member, min_score) for member in members]
-    if min_score is None:
-        boxes = [member.boxes for member in members]
-        threshold = min(own * share for own, share in zip(thresholds, shares, strict=True))
-    else:
-        boxes, threshold = [member.boxes[member.boxes.score >= min_score] for member in members], 0.0
-    seen = [member.image_id for member in boxes if len(member)]
+    threshold = min(own * share for own, share in zip(thresholds, shares, strict=True))
+    if min_score is not None:
+        members, threshold = [cut(member, min_score) for member in members], 0.0
+    seen = [member.boxes.image_id for member in members if len(member.boxes)]
     if len(seen) > 1 and min(map(len, seen)) >= _TELLING_BOXES and not np.isin(seen[0], np.concatenate(seen[1:])).any():
         raise InputError("the detectors have no image in common. Were they run on the same split of the same dataset?")
     name = f"{method}({', '.join(member.model or 'unnamed' for member in members)})"
-    return Predictions(fuse_boxes(boxes, method, iou=iou, weights=weights), threshold, name)
+    return Predictions(fuse_boxes(members, method, iou=iou, weights=weights), threshold, name)
+
+
+def _warn_if_outvoted(members: Sequence[Predictions], iou: float) -> None:
+    """A detector that states no threshold votes with every box, which is ruinous if most of them are faint echoes."""
+    for member in (member for member in members if member.min_score is None):
+        alone = weighted_boxes_fusion([member.boxes], iou=iou)
+        sure = member.boxes.score >= DEFAULT_MIN_SCORE
+        lost = int((alone.boxes.score[alone.cluster_of[0][sure]] < DEFAULT_MIN_SCORE / 2).sum())
+        if lost > sure.sum() / 10:
+            log.warning(
+                f"{member.model or 'A detector'} states no threshold, so all of its boxes vote, and its faint ones "
+                f"outvote {lost:,} of its {sure.sum():,} sure ones. Use --method wbf-best, or --min-score."
+            )
 
 
 def fuse(
@@ -120,6 +132,8 @@ def fuse(
         members, image_names, class_names = [load_predictions(one, known, reading) for one in predictions], {}, {}
     iou = tuned.iou if tuned else DEFAULT_IOU if iou is None else iou
     fused = fuse_predictions(members, method=method, iou=iou, min_score=min_score, weights=weights)
+    if method == "wbf" and min_score is None:
+        _warn_if_outvoted(members, iou)
     fusion = Fusion(
         fused.boxes,
         tuned.min_score if tuned else fused.min_score,

@@ -39,7 +39,7 @@ def _tile(judgement: Judgement, min_score: float, image: int, error: Mark, capti
     ]
     if not row.width_px or not row.height_px:
         # A truth of bare boxes has no frames, so one is drawn around what is in it.
-        width, height = np.max([mark.xyxy[2:] for mark in (*others, error)], axis=0) * 1.05 + 1
+        width, height = np.array([mark.xyxy[2:] for mark in (*others, error)]).max(axis=0) * 1.05 + 1
         row = structs.replace(row, width_px=int(width), height_px=int(height))
     return Tile(thumbnail(row, truth.files.pixels_path(row), [*others, error]), row.name, caption)
 

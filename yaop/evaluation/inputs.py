@@ -247,6 +247,8 @@ def load_validation(
     truth: TruthSource, sources: Sequence[PredictionsSource], reading: Reading
 ) -> tuple[Truth, list[Predictions]]:
     """The val split of a truth, or all of one that has no splits, with each detector's predictions on it."""
+    if isinstance(truth, Truth) and truth.images.has("split", ["test"]).any():
+        raise InputError(f'{truth.name} holds test images, on which nothing is chosen. Load it with split="val".')
     reading = replace(reading, split=None, pixels=False)
     if isinstance(truth, str | os.PathLike | Dataset) and any(
         load_truth(truth, images=reading.images).images.column("split")

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from yaop.dataset.flags import OVERLAPS_TRAIN
+from yaop.dataset.store import Dataset
 from yaop.dataset.truth import Unverified
 from yaop.errors import InputError
 from yaop.evaluation.breakdowns import breakdowns
@@ -142,6 +143,8 @@ def score(
     """
     if val is not None and min_score is not None:
         raise InputError("--val chooses the threshold, so leave out --min-score.")
+    if val is not None and val_truth is None and not isinstance(truth, str | os.PathLike | Dataset):
+        raise InputError("this truth has no val split to load. Give the validation labels as val_truth.")
     if val is None and val_truth is not None:
         raise InputError("--val-truth needs the detector's predictions on it. Give them with --val.")
     if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):

@@ -7,7 +7,7 @@ import numpy as np
 
 from yaop.arrays import Floats
 from yaop.evaluation.judging import Judgement
-from yaop.fusion.methods import Method, fuse_boxes
+from yaop.fusion.methods import Method, cut, fuse_boxes
 from yaop.records.boxes import Predictions
 from yaop.records.truth import Truth
 
@@ -34,18 +34,6 @@ class Sweep:
     f1: Floats
 
 
-def _judged(
-    truth: Truth,
-    members: Sequence[Predictions],
-    method: Method,
-    iou: float,
-    weights: Sequence[float] | None,
-    cut: float = 0,
-) -> Judgement:
-    boxes = [member.boxes[member.boxes.score >= cut] for member in members]
-    return Judgement(truth, fuse_boxes(boxes, method, iou=iou, weights=weights))
-
-
 def sweep_f1(
     truth: Truth,
     members: Sequence[Predictions],
@@ -58,9 +46,11 @@ def sweep_f1(
     f1 = np.zeros((len(GRID), len(GRID)))
     for row, iou in enumerate(GRID):
         if cut_before:
-            f1[row] = [_judged(truth, members, method, iou, weights, cut).counts(0).f1 for cut in GRID]
+            for column, min_score in enumerate(GRID):
+                fused = fuse_boxes([cut(member, min_score) for member in members], method, iou=iou, weights=weights)
+                f1[row, column] = Judgement(truth, fused).counts(0).f1
         else:
-            judgement = _judged(truth, members, method, iou, weights)
+            judgement = Judgement(truth, fuse_boxes(members, method, iou=iou, weights=weights))
             f1[row] = [judgement.counts(min_score).f1 for min_score in GRID]
     return Sweep(GRID, GRID, f1)
 
@@ -76,7 +66,7 @@ def tune_fusion(
     """The best of these IoUs, each at its exact best confidence. Of equals, the one nearest to 0.5 wins."""
     trials = []
     for iou in ious:
-        judgement = _judged(truth, members, method, iou, weights)
+        judgement = Judgement(truth, fuse_boxes(members, method, iou=iou, weights=weights))
         min_score = judgement.best_min_score()
         trials.append(Tuned(iou, min_score, judgement.counts(min_score).f1))
     return max(trials, key=lambda trial: (trial.f1, -abs(trial.iou - 0.5)))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yaop.arrays import Floats, Ints
+from yaop.arrays import Floats, Ints, Mask
 from yaop.fusion.clustering import Clusters, cluster_boxes
+from yaop.geometry.ordering import order_by
 from yaop.records.boxes import Boxes
 
 
@@ -26,31 +27,42 @@ def image_and_class(boxes: Boxes) -> Ints:
     return np.asarray(np.unique(group, return_inverse=True)[1] if group.max(initial=0) > len(group) else group)
 
 
-def fused_confidence(clusters: Clusters, score: Floats, voters: Ints | int) -> Floats:
-    """C·min(T, N)/N: the mean score of a cluster's T boxes, lowered where fewer than its N voters gave one.
+def fused_confidence(clusters: Clusters, score: Floats, voters: Ints | int, votes: Mask | None = None) -> Floats:
+    """C·min(T, N)/N: the mean score of a cluster's T voting boxes, lowered where fewer than its N voters gave one.
 
     Over models N is their number. Over views it differs by cluster: the views that can see that ground.
     """
-    return np.asarray(clusters.total(score) / np.maximum(clusters.total(np.ones(len(score))), voters))
+    counted = np.ones(len(score)) if votes is None else votes.astype(np.float64)
+    return np.asarray(clusters.total(score * counted) / np.maximum(clusters.total(counted), voters))
+
+
+def _best_of_each(clusters: Clusters, score: Floats, sizes: list[int]) -> Mask:
+    """Each member's best box in each cluster."""
+    ballot = clusters.cluster_of * len(sizes) + np.repeat(np.arange(len(sizes)), sizes)
+    order, best = order_by(ballot, -score[:, None]), np.zeros(len(score), bool)
+    best[order] = np.diff(ballot[order], prepend=-1) > 0
+    return best
 
 
 def weighted_boxes_fusion(
-    members: Sequence[Boxes], *, iou: float = 0.5, weights: Sequence[float] | None = None, best_only: bool = False
+    members: Sequence[Boxes],
+    *,
+    iou: float = 0.5,
+    weights: Sequence[float] | None = None,
+    vote_from: Sequence[float] | None = None,
 ) -> Fused:
     """Fuse several detectors' boxes, over any number of images and in any unit.
 
-    With `best_only`, each member votes on a cluster's confidence once, with its best box there.
+    `vote_from` has a score for each member. Its boxes below that count toward a cluster's confidence only where they
+    are its best, since dozens of faint boxes around one landslide would otherwise outvote a sure one.
     """
     boxes, sizes = Boxes.join(members), [len(member) for member in members]
     weight = np.ones(len(members)) if weights is None else np.divide(weights, np.mean(weights))
     score = boxes.score * np.repeat(weight, sizes)
-    clusters = cluster_boxes(boxes.xyxy, score, image_and_class(boxes), min_overlap=iou)
-    if best_only:
-        votes = np.zeros((len(members), len(clusters.best)))
-        np.maximum.at(votes, (np.repeat(np.arange(len(members)), sizes), clusters.cluster_of), score)
-        confidence = votes.mean(axis=0)
-    else:
-        confidence = fused_confidence(clusters, score, len(members))
+    clusters, votes = cluster_boxes(boxes.xyxy, score, image_and_class(boxes), min_overlap=iou), None
+    if vote_from is not None and any(vote_from):
+        votes = (boxes.score >= np.repeat(vote_from, sizes)) | _best_of_each(clusters, score, sizes)
+    confidence = fused_confidence(clusters, score, len(members), votes)
     fused = Boxes.of(
         clusters.xyxy,
         image_id=boxes.image_id[clusters.best],
