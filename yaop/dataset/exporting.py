@@ -1,7 +1,6 @@
 """Writing a dataset in other tools' formats."""
 
 import os
-import shutil
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from copy import copy
@@ -11,11 +10,11 @@ from operator import call
 from pathlib import Path
 
 from yaop import atomic
-from yaop.dataset.blobs import blob_path
+from yaop.dataset.intake import Shelves
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth import Unverified, choose_images, truth_of
 from yaop.errors import InputError
-from yaop.formats.labels.batches import for_each_file
+from yaop.formats.labels.batches import for_each_file, read_whole, write_whole
 from yaop.formats.labels.coco_writer import write_coco
 from yaop.formats.labels.cvat import write_cvat
 from yaop.formats.labels.greying import greyed, greyed_suffix
@@ -61,19 +60,21 @@ class Exported:
     notes: list[str]
 
 
-def _copy_image(root: Path, blobs: Iterable[str | None], target: str) -> bool:
+def _copy_image(store: Shelves, blobs: Iterable[str | None], target: str) -> bool:
     """Whether there were pixels to copy. Not a hard link, since an edit through one would change the stored image."""
     for blob in filter(None, blobs):
         try:
-            shutil.copyfile(blob_path(root, blob), target)
+            data = read_whole(store.path(blob))
         except FileNotFoundError:
             continue
+        write_whole(target, data)
         return True
     return False
 
 
 def _write_greyed(source: Path, page: Page, target: str) -> bool:
-    return bool(Path(target).write_bytes(greyed(source, page)))
+    write_whole(target, greyed(source, page))
+    return True
 
 
 def _write(dataset: Dataset, truth: Truth, form: _Format, folder: Path, account: Account) -> int:
@@ -82,10 +83,10 @@ def _write(dataset: Dataset, truth: Truth, form: _Format, folder: Path, account:
     columns = (truth.images.arrow[column].to_pylist() for column in ("id", "name", "pixels", "recaptured"))
     rows = {image_id: row for image_id, *row in zip(*columns, strict=True)}
     jobs: list[Callable[[], bool | None]] = [partial(form.write, out)]
-    painted = 0
+    store, painted = Shelves(dataset.root), 0
     for page in out.pages:
         name, *blobs = rows[page.id]
-        job: Callable[[str], bool] = partial(_copy_image, dataset.root, blobs)
+        job: Callable[[str], bool] = partial(_copy_image, store, blobs)
         if form.ignored_as == _GREYED and (regions := sum(box.crowd for box in page.boxes)):
             if source := dataset.pixels_path(truth.images.by_id[page.id]):
                 page.suffix, painted = greyed_suffix(page), painted + regions

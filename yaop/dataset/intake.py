@@ -1,4 +1,4 @@
-"""Many blobs at once, which enter a dataset only if the whole import succeeds."""
+"""Many blobs at once. Those of an import enter the dataset only if all of it succeeds."""
 
 import os
 import shutil
@@ -9,6 +9,24 @@ from pathlib import Path
 
 from yaop import atomic
 from yaop.dataset.blobs import blob_name, blob_path
+from yaop.formats.labels.batches import write_whole
+
+
+class Shelves:
+    """`blob_path` as text, for loops in which building a Path would cost as much as copying the file."""
+
+    def __init__(self, root: Path, *, create: bool = False) -> None:
+        self._root, self._create = root, create
+        self._folders: dict[str, str] = {}
+
+    def path(self, name: str) -> str:
+        """Where a blob is, or would be. Any name that could lead elsewhere goes to `blob_path`, which refuses it."""
+        if name[:2] not in self._folders or not name.replace(".", "", 1).isalnum():
+            folder = blob_path(self._root, name).parent
+            if self._create:
+                folder.mkdir(parents=True, exist_ok=True)
+            self._folders[name[:2]] = f"{folder}{os.sep}"
+        return self._folders[name[:2]] + name
 
 
 class Intake:
@@ -17,18 +35,14 @@ class Intake:
     def __init__(self, root: Path, staging: Path) -> None:
         self._root, self._staging = root, staging
         self._first = not (root / "blobs").exists()
-        self._shelves: dict[str, str] = {}
+        self._shelves = Shelves(staging, create=True)
         self._names: set[str] = set()
 
     def put(self, data: bytes, suffix: str) -> str:
         """Hold content, and return the name that it will have. It is safe from many threads."""
         name = blob_name(data, suffix)
         if self._first or not blob_path(self._root, name).exists():
-            if name[:2] not in self._shelves:
-                (shelf := blob_path(self._staging, name).parent).mkdir(parents=True, exist_ok=True)
-                self._shelves[name[:2]] = f"{shelf}{os.sep}"
-            with open(self._shelves[name[:2]] + name, "wb") as file:  # noqa: PTH123 (a Path costs as much as the write)
-                file.write(data)
+            write_whole(self._shelves.path(name), data)
             self._names.add(name)
         return name
 

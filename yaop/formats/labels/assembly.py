@@ -78,6 +78,7 @@ def image_table(
         height_px=sizes[:, 1],
         split=splits,
         reviewed=[entry.reviewed for entry in entries],
+        synthetic=[entry.synthetic for entry in entries],
         **columns,
     )
 

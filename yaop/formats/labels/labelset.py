@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from io import FileIO
 from itertools import compress
 
 import numpy as np
@@ -13,6 +12,7 @@ from msgspec import Struct
 from yaop.arrays import Mask
 from yaop.errors import InputError
 from yaop.formats.cells import parse_number
+from yaop.formats.labels.batches import read_whole
 from yaop.formats.labels.layout import is_absolute, tidy
 from yaop.formats.pictures import Picture
 from yaop.records.boxes import Boxes
@@ -38,6 +38,7 @@ class Entry(Struct, gc=False):
     reviewed: bool = True
     licence: str | None = None
     credit: str | None = None
+    synthetic: bool = False
     other_path: str | None = None
     """Tried if nothing is at `path`."""
     embedded: Callable[[], bytes] | None = None
@@ -49,8 +50,7 @@ class Entry(Struct, gc=False):
         """The image's bytes, if there are any."""
         if self.file is None:
             return self.embedded() if self.embedded else None
-        with FileIO(self.file) as file:
-            return file.readall()
+        return read_whole(self.file)
 
 
 def listed_entry(place: str, folder: str, file_name: str, width_px: int, height_px: int) -> Entry:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from yaop.formats.labels.batches import write_whole
 from yaop.formats.labels.class_lists import CLASS_LIST
 from yaop.formats.labels.labelset import Account
 from yaop.formats.labels.layout import NO_SPLIT, split_suffix, tidy
@@ -107,8 +108,7 @@ class Outgoing:
 
     def write(self, relative: str, data: bytes) -> None:
         """Write one file."""
-        with open(self.path(relative), "wb") as file:  # noqa: PTH123 (a Path costs as much as the write)
-            file.write(data)
+        write_whole(self.path(relative), data)
 
     def subsets(self) -> dict[str, list[Page]]:
         """The pages of each split."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from lxml import etree
 
 from yaop.errors import InputError
+from yaop.formats.labels.batches import read_whole
 from yaop.formats.labels.class_lists import declared_classes
 from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet, bounds, number, size_px
 from yaop.formats.labels.layout import pairing_key, split_suffix, tidy
@@ -13,7 +14,7 @@ from yaop.formats.labels.outgoing import Outgoing, Page, as_text, write_class_li
 from yaop.formats.labels.tree import Tree
 from yaop.formats.names import xml_text
 from yaop.formats.split_names import split_named
-from yaop.formats.text import read_bytes, read_text
+from yaop.formats.text import read_text
 from yaop.formats.xml import parse_xml
 from yaop.records.rows import Split
 
@@ -87,7 +88,7 @@ def read_voc(tree: Tree, paths: list[str], account: Account) -> LabelSet:
     splits = _listed_splits(tree, account)
     for path in paths:
         place = tree.files[path]
-        root = parse_xml(read_bytes(Path(place)), place)
+        root = parse_xml(read_whole(place), place)
         if str(root.tag).lower() != "annotation":
             account.note("XML files that are not VOC, left out", place)
             continue

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from yaop.errors import InputError
+from yaop.formats.labels.batches import read_whole
 from yaop.formats.labels.class_lists import class_names, declared_classes, is_class_list, read_yaml
 from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet, bounds, number
 from yaop.formats.labels.layout import NO_SPLIT, pairing_key, split_of_file, split_of_path, split_suffix, tidy
@@ -12,7 +13,7 @@ from yaop.formats.labels.outgoing import Outgoing, Page, as_text, image_path
 from yaop.formats.labels.tree import Tree, with_suffix
 from yaop.formats.pictures import IMAGE_SUFFIXES
 from yaop.formats.split_names import split_named
-from yaop.formats.text import read_text
+from yaop.formats.text import decode
 from yaop.records.rows import Split
 
 MAX_UNNAMED_CLASSES = 10_000
@@ -61,7 +62,7 @@ def _assign_splits(entries: list[Entry], lists: dict[str, list[str]], configured
                 for start in range(len(key)):
                     listed.setdefault(key[start:], set()).add(split)
     folders = [("/".join(("", *pairing_key(f"{place}/")[:-1], "")), split) for place, split in configured]
-    for entry in entries:
+    for entry in entries if listed else (entry for entry in entries if split_of_path(entry.path) is None):
         key = pairing_key(entry.path)
         ends = (key[start:] for start in range(len(key)) if key[start:] in listed)
         if splits := listed.get(next(ends, ())) if split_of_path(entry.path) is None else listed.get(key):
@@ -102,7 +103,7 @@ def read_yolo(tree: Tree, paths: list[str], account: Account, classes: list[str]
         place = tree.files[path]
         if is_class_list(path) or path.rpartition("/")[2].lower().startswith(("readme", "licen")):
             continue
-        lines = read_text(Path(place)).splitlines()
+        lines = decode(read_whole(place), place).splitlines()
         if _is_image_list(filled := list(filter(str.strip, lines))) or (
             not filled and split_named(path[:-4]) and path[:-4] not in stems
         ):
@@ -140,13 +141,14 @@ def _add_backgrounds(tree: Tree, entries: list[Entry], account: Account) -> None
 def _rows(page: Page, account: Account) -> bytes:
     rows = []
     for box in page.boxes:
-        sizes = (page.width_px, page.height_px) * 2
-        fractions = [value / size for value, size in zip(box.corners, sizes, strict=True)]
-        x1, y1, x2, y2 = clipped = [min(max(value, 0), 1) for value in fractions]
-        # Ultralytics drops a whole image for one value outside 0 to 1.
-        account.note("Boxes cut at the image's edge", page.name, clipped != fractions)
+        x1, y1, x2, y2 = box.corners
+        x1, y1, x2, y2 = corners = x1 / page.width_px, y1 / page.height_px, x2 / page.width_px, y2 / page.height_px
+        if min(corners) < 0 or max(corners) > 1:
+            # Ultralytics drops a whole image for one value outside 0 to 1.
+            account.note("Boxes cut at the image's edge", page.name)
+            x1, y1, x2, y2 = (min(max(value, 0), 1) for value in corners)
         values = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
-        rows.append(f"{box.class_index} {' '.join(as_text(value, 12) for value in values)}\n")
+        rows.append(f"{box.class_index} {' '.join([as_text(value, 12) for value in values])}\n")
     return "".join(rows).encode()
 
 

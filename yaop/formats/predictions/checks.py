@@ -54,7 +54,7 @@ def _strangers(values: Ints, known: Ints) -> Ints:
         return values[:0]
     heads = values[np.append(True, values[1:] != values[:-1])]
     if len(known) == 0:
-        return heads
+        return values
     return np.asarray(heads[known.take(np.searchsorted(known, heads), mode="clip") != heads])
 
 

@@ -26,7 +26,7 @@ from yaop.formats.predictions.listed import (
     numbers_or_names,
 )
 from yaop.formats.predictions.notes import Notes, with_notes
-from yaop.formats.sheets import heading_key, read_sheet, write_csv
+from yaop.formats.sheets import heading_key, read_columns, write_csv
 from yaop.records.boxes import Boxes
 
 MAX_ROWS = 50_000_000
@@ -121,7 +121,7 @@ def read_parquet(path: Path, *, by_name: bool) -> Listed:
 
 
 def _read_plain_csv(path: Path) -> Listed | None:
-    """A file as a script writes it, many times faster than one that needs `read_sheet`."""
+    """A file as a script writes it, many times faster than one that needs `read_columns`."""
     from pyarrow import csv
 
     def place(row: int) -> str:
@@ -145,16 +145,19 @@ def read_spreadsheet(path: Path) -> Listed:
     """The predictions in a CSV or XLSX file."""
     if path.suffix.lower() == ".csv" and (listed := _read_plain_csv(path)):
         return listed
-    rows = read_sheet(path, {name: aliases for name, aliases in COLUMNS.items() if name != "bbox"}, ["score"])
-    if not rows:
-        return Listed(Boxes.of([]), str)
+    headings = {name: aliases for name, aliases in COLUMNS.items() if name != "bbox"}
+    sheet = read_columns(path, headings, ["score", ("image", "image_id")])
+
+    def place(row: int) -> str:
+        return f"{sheet.place}, row {sheet.numbers[row]}"
+
     columns = {
-        name: np.array([number(row[name], row.place, name) for row in rows])
+        name: np.array([number(cell, place(row), name) for row, cell in enumerate(cells)])
         if name in _NUMERIC
-        else np.array([row[name] for row in rows], object)
-        for name in rows[0].cells
+        else np.array(cells, object)
+        for name, cells in sheet.cells.items()
     }
-    return from_columns(columns, path, lambda row: rows[row].place)
+    return from_columns(columns, path, place)
 
 
 def _own_columns(boxes: Boxes) -> Mapping[str, NDArray[Any]]:
