@@ -11,6 +11,7 @@ from yaop.detectors.running import NO_CATEGORY, category_ids
 from yaop.errors import InputError
 from yaop.evaluation.fusing import DEFAULT_IOU, fuse_predictions
 from yaop.evaluation.tuning import tune_fusion
+from yaop.fusion.methods import cut
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.rows import Category
 from yaop.records.table import Table
@@ -26,7 +27,7 @@ def fusion_iou(settings: FusionSettings, val: Truth | None, found: Sequence[Pred
     """The IoU that the recipe fixes, else the one with the best F1 for the members' boxes on validation."""
     if settings.iou or val is None:
         return settings.iou or DEFAULT_IOU
-    kept = [Predictions(each.boxes[each.boxes.score >= (settings.cut or 0)]) for each in found]
+    kept = found if settings.cut is None else [cut(each, settings.cut) for each in found]
     return tune_fusion(val, kept, method=settings.method).iou
 
 
@@ -53,5 +54,5 @@ class FusedDetector:
             if boxes.category_id.max(initial=0) >= len(positions):
                 raise InputError(f"{member.name} gave a class that {self.name} lacks; classes count from 0.")
             boxes = replace(boxes, category_id=positions[boxes.category_id])
-            found.append(Predictions(boxes[boxes.category_id != NO_CATEGORY]))
+            found.append(Predictions(boxes[boxes.category_id != NO_CATEGORY], member.min_score))
         return fuse_members(self.settings, found, self.iou).boxes
