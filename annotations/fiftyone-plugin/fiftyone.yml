@@ -5,6 +5,7 @@ description: Visits, sites, proposals and QA findings for a dataset opened with 
 license: Apache-2.0
 fiftyone:
   version: ">=1.22"
+js_bundle: index.js
 operators:
   - sync
   - record_visit
@@ -13,3 +14,5 @@ operators:
   - mark_reviewed
   - decide_finding
   - run_qa
+  - read_samples
+  - renew_opened

@@ -33,7 +33,7 @@ def label(
     min_score: CutOption = None,
     port: Annotated[int | None, Option(min=0, max=65535, help="Default: 5151 if it is free, else any.")] = None,
     browser: Annotated[bool, Option(help="Open the App in the default browser.")] = True,
-    qa: Annotated[bool, Option(help="Run the QA pass first, if the dataset has had none.")] = True,
+    qa: Annotated[bool, Option(help="Run the QA pass meanwhile, if the dataset has had none.")] = True,
     as_json: JsonFlag = False,
 ) -> None:
     """Label a dataset in the FiftyOne App. Ctrl-C syncs and ends."""

@@ -24,9 +24,9 @@ PATIENCE_S = 180
 
 
 @contextmanager
-def running(folder):
+def running(folder, qa="--no-qa"):
     """The command's process, with its `url` and the `notes` that it printed on the way there."""
-    command = [sys.executable, "-m", "yaop", "label", folder, "--port", "0", "--no-browser", "--no-qa", "--json"]
+    command = [sys.executable, "-m", "yaop", "label", folder, "--port", "0", "--no-browser", qa, "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     with psutil.Popen(command, start_new_session=True, **pipes) as process:
         try:
@@ -80,6 +80,7 @@ def test_a_drawn_box_and_a_flagged_site_are_in_the_diff_after_closing(browser, c
         form.get_by_text("Required property").wait_for(state="hidden")
         form.get_by_role("button", name="Execute").click()
         page.get_by_text("1 labels changed status").wait_for()
+        page.locator("#modal").get_by_text("earthworks").wait_for()
 
         page.locator("[data-cy=annotate]").click()
         page.locator("[data-cy^=annotate-label-]").wait_for()
@@ -123,7 +124,9 @@ def test_a_killed_session_leaves_nothing_running_and_the_next_recovers_its_edits
         process.kill()
     assert psutil.wait_procs(children, PATIENCE_S)[1] == []
 
-    with running(folder) as process:
+    with running(folder, "--qa") as process:
+        assert "Recovered unsynced edits of 1 images" in process.notes
+        assert "is done" in next(line for line in process.stderr if re.search("done. Press Sync|failed", line))
         process.terminate()
         result = result_of(process)
     assert (result["recovered"], result["conflicts"]) == (1, [])

@@ -6,7 +6,7 @@ import shapely
 from msgspec.structs import replace
 
 from tests.builders import make_dataset
-from tests.capture.scenes import outline, rendered_dataset
+from tests.capture.scenes import degrees, outline, rendered_dataset
 from yaop.curation.labelling.cards import corners_of
 from yaop.curation.labelling.proposals import Choice, accept_proposals
 from yaop.curation.labelling.sites import outline_site, record_visit
@@ -15,7 +15,7 @@ from yaop.dataset.store import open_dataset
 from yaop.dataset.truth import truth_of
 from yaop.errors import InputError
 from yaop.geometry.boxes import iou
-from yaop.records.rows import Label, stable_id
+from yaop.records.rows import Label, Site, stable_id
 from yaop.records.table import Table
 
 
@@ -103,3 +103,25 @@ def test_a_verdict_can_be_taken_back_on_the_same_day(tmp_path):
 def test_a_doubtful_date_is_refused(tmp_path, day, cause):
     with pytest.raises(InputError, match=cause):
         record_visit(make_dataset(tmp_path, images=1, sites=True), "site-000", "confirmed", day=day)
+
+
+def test_a_box_around_a_neighbours_point_outlines_the_neighbour(folder, surveyed):
+    label = draw(folder, surveyed, "plain_0_0")
+    south = next(site for site in surveyed.sites if site.name == "south")
+    with edit_dataset(folder) as dataset:
+        image = dataset.images.by_id[label.image_id]
+        dataset.images = dataset.images.upsert([replace(image, view=replace(image.view, target=south.id))])
+    outlined = outline_site(folder, 1)
+    assert (outlined.name, outlined.moved_m) == ("plain", 0)
+
+
+def test_accepting_one_site_does_not_make_background_of_another_that_has_no_box_yet(folder, surveyed):
+    with edit_dataset(folder) as dataset:
+        dataset.images = dataset.images.with_column("reviewed", [False] * len(dataset.images))
+        beside = Site(id="beside", name="beside", geometry=shapely.Point(degrees(-290, -380)).wkb)
+        dataset.sites = dataset.sites.upsert([beside])
+    draw(folder, surveyed, "plain_0_45")
+    outline_site(folder, 1)
+    assert accept_proposals(folder, Choice(images=["plain_0_0.jpg"])).images_reviewed == 0
+    record_visit(folder, "beside", "rejected", reason="erosion")
+    assert accept_proposals(folder, Choice(images=["plain_120_30.jpg"])).images_reviewed == 1

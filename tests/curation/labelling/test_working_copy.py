@@ -33,7 +33,7 @@ def fo(tmp_path_factory):
 
 
 def opened(folder):
-    return labelling(folder, app=False, run_qa=False)
+    return labelling(folder, app=False)
 
 
 def images_of(samples):
@@ -127,7 +127,8 @@ def test_saved_views_follow_visits_reviews_and_findings(fo, tmp_path, operate):
     with edit_dataset(folder) as dataset:
         label = dataset.labels.by_id[stable_id("img-002.jpg", 0)]
         dataset.labels = dataset.labels.upsert([replace(label, x2=500)])
-    with labelling(folder, app=False) as session:
+    yaop.qa(folder)
+    with opened(folder) as session:
         assert names_in(session, "rejected") == ["img-000.jpg"]
         assert names_in(session, "unlabelled") == ["img-001.jpg"]
         assert names_in(session, "unverified") == ["img-002.jpg"]

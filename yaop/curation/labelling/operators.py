@@ -4,6 +4,8 @@ from datetime import date
 from typing import Any, ClassVar
 
 import fiftyone.operators as foo
+from bson import ObjectId
+from fiftyone.core.json import stringify
 from fiftyone.operators import types
 
 from yaop.curation.labelling import forms
@@ -73,6 +75,7 @@ class _Operator(foo.Operator):  # type: ignore[misc]
                 ctx.ops.notify(f'See the saved view "conflicts" ({len(conflicts)} new). {first}.', variant="warning")
         ctx.ops.clear_selected_labels()
         ctx.ops.reload_dataset()
+        ctx.trigger(f"{self.plugin_name}/renew_opened")
 
 
 class Sync(_Operator):
@@ -140,9 +143,9 @@ class OutlineSite(_Operator):
             name=answers.get("name") if answers["site"] == "new" else None,
             overwrite=bool(answers.get("overwrite")),
         )
-        return f"Outlined {outlined.name}, and proposed it in {outlined.proposed} other views." + (
-            f" {outlined.linked} more had its box already." if outlined.linked else ""
-        )
+        said = f"Outlined {outlined.name}, and proposed it in {outlined.proposed} other views."
+        said += f" {outlined.linked} more had its box already." if outlined.linked else ""
+        return said + (f" The site has moved by {outlined.moved_m:.0f} m." if outlined.moved_m >= 1 else "")
 
 
 class SettleProposals(_Operator):
@@ -207,7 +210,19 @@ class RunQa(_Operator):
         return f"{len(qa(copy.root).findings)} findings."
 
 
+class ReadSamples(foo.Operator):  # type: ignore[misc]
+    """Serves the plugin's script, which renews the App's copies of opened images."""
+
+    @property
+    def config(self) -> Any:
+        return foo.OperatorConfig(name="read_samples", unlisted=True)
+
+    def execute(self, ctx: Any) -> dict[str, Any]:
+        wanted = {"_id": {"$in": [ObjectId(key) for key in ctx.params["ids"]]}}
+        return {"samples": [stringify(document) for document in ctx.dataset._sample_collection.find(wanted)]}
+
+
 def register(plugin: Any) -> None:
     """FiftyOne's entry point."""
-    for operator in _Operator.__subclasses__():
+    for operator in (*_Operator.__subclasses__(), ReadSamples):
         plugin.register(operator)

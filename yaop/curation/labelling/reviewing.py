@@ -3,10 +3,15 @@
 import os
 from collections.abc import Collection, Iterable
 
+import numpy as np
+import shapely
+from shapely.geometry.base import BaseGeometry
+
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import Dataset
+from yaop.dataset.truth import latest_visits
 from yaop.errors import InputError
-from yaop.records.rows import Image
+from yaop.records.rows import Image, Site
 from yaop.records.table import Table
 
 
@@ -27,14 +32,33 @@ def _set_reviewed(dataset: Dataset, image_ids: Collection[int], reviewed: bool) 
     return int(changed.sum())
 
 
+def points_of(sites: Table[Site]) -> dict[str, BaseGeometry]:
+    """The places of the sites that have no outline yet, and so no projected boxes."""
+    shapes = shapely.from_wkb(sites.column("geometry"))
+    points = shapely.get_dimensions(shapes) == 0
+    return dict(zip(sites.column("id")[points], shapes[points], strict=True))
+
+
+def _missing_a_site(dataset: Dataset, image_ids: Collection[int]) -> set[int]:
+    """Those of these images whose footprint holds a site's point, while they have no box of that site."""
+    rejected = [site for site, visit in latest_visits(dataset.visits).items() if visit.status == "rejected"]
+    points = points_of(dataset.sites.without(rejected))
+    images = dataset.images.where(dataset.images.has("id", image_ids))
+    pairs = shapely.STRtree(list(points.values())).query(shapely.from_wkb(images.column("footprint")), "intersects")
+    shown = zip(images.column("id")[pairs[0]].tolist(), np.array(list(points), object)[pairs[1]], strict=True)
+    boxed = set(zip(dataset.labels.column("image_id").tolist(), dataset.labels.column("site_id"), strict=True))
+    return {image for image, site in shown if (image, site) not in boxed}
+
+
 def review_settled(dataset: Dataset, worked_on: Iterable[int]) -> int:
-    """Mark as reviewed those of these images that have an accepted box and no proposal left, and count them.
+    """Mark those of these images as reviewed that have an accepted box, no proposal and no unboxed site; count them.
 
     An image with no box is never marked so, since only a person can say that it is empty.
     """
     labels = dataset.labels
     accepted, proposed = (set(labels.column("image_id")[labels.has("state", [s])]) for s in ("accepted", "proposed"))
-    return _set_reviewed(dataset, set(worked_on) & accepted - proposed, True)
+    settled = set(worked_on) & (accepted - proposed)
+    return _set_reviewed(dataset, settled - _missing_a_site(dataset, settled), True)
 
 
 def mark_reviewed(folder: str | os.PathLike[str], images: str | Iterable[str], *, reviewed: bool = True) -> int:

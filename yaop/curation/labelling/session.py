@@ -2,11 +2,13 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 import webbrowser
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +20,6 @@ from yaop.curation.labelling.merging import Conflict, conflicts_of
 from yaop.curation.labelling.proposals import load_proposals
 from yaop.curation.labelling.workplace import workplace
 from yaop.curation.qa.last_run import last_findings
-from yaop.curation.qa.run import qa
 from yaop.dataset.editing import writable_root
 from yaop.dataset.store import Dataset, open_dataset
 from yaop.errors import InputError, require_extra
@@ -88,6 +89,14 @@ def _alone(root: Path) -> Iterator[Path]:
         yield address
 
 
+def _last_sync(session: Session) -> None:
+    try:
+        session.sync()
+    except Exception:
+        log.warning("the last sync failed. The edits stay in the working copy, and the next start recovers them.")
+        raise
+
+
 @contextmanager
 def labelling(
     folder: str | os.PathLike[str],
@@ -96,11 +105,10 @@ def labelling(
     min_score: float | None = None,
     port: int | None = None,
     app: bool = True,
-    run_qa: bool = True,
 ) -> Iterator[Session]:
     """Open a dataset in FiftyOne for the length of the block, and sync when it ends, well or not.
 
-    `predictions` are added as proposals. With `run_qa`, a dataset that never had the QA pass gets it first.
+    `predictions` are added as proposals.
     """
     require_extra("label")
     root = writable_root(folder).resolve()
@@ -113,9 +121,6 @@ def labelling(
         if predictions is not None:
             added = load_proposals(root, predictions, min_score=min_score)
             log.info(f"Added {added.proposed} proposals that score at least {added.min_score:g}.")
-        if run_qa and last_findings(dataset) is None:
-            log.info("Running the QA pass, since this dataset has had none.")
-            qa(root)
         stack.enter_context(fiftyone_database(workplace(root) / "database"))
         from yaop.curation.labelling.server import listen, serving
         from yaop.curation.labelling.working_copy import WorkingCopy
@@ -125,7 +130,7 @@ def labelling(
             log.info(f"Recovered unsynced edits of {session.opened.edited} images from the last session.")
         log.info(f"Loaded {session.opened.loaded} images." if session.opened.loaded else "Nothing new to load.")
         # The App stops before the last sync, so that no edit can come after it.
-        stack.callback(session.sync)
+        stack.callback(_last_sync, session)
         if app:
             session.url = stack.enter_context(serving(session.samples, listen(port)))
             address.write_text(session.url, encoding="utf-8")
@@ -143,16 +148,35 @@ def _catching_stop_signals(caught: list[int]) -> Iterator[None]:
         yield
 
 
-def _wait(session: Session, caught: list[int]) -> None:
+@contextmanager
+def _qa_meanwhile(root: Path) -> "Iterator[subprocess.Popen[bytes]]":
+    """The QA pass reads every image, so it gets a process of its own and the App does not wait for it."""
+    log.info("This dataset has had no QA pass, so one is running meanwhile.")
+    command = [sys.executable, "-P", "-m", "yaop", "qa", str(root)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def _wait(session: Session, caught: list[int], qa: "subprocess.Popen[bytes] | None") -> None:
     from yaop.curation.labelling.server import open_tabs
 
     was_open = False
     while not caught:
-        time.sleep(0.1)
+        if qa is not None and qa.poll() is not None:
+            session.sync()
+            if qa.returncode == 0:
+                log.info("The QA pass is done. Press Sync in the App to see its findings.")
+            else:
+                log.warning("the QA pass failed. Run `yaop qa` to see why.")
+            qa = None
         is_open = open_tabs() > 0
         if was_open and not is_open:
             log.info(f"The App was closed; synced {session.sync().edited} edited images. Press Ctrl-C to finish.")
         was_open = is_open
+        time.sleep(0.1)
 
 
 def label(
@@ -164,18 +188,23 @@ def label(
     open_browser: bool = True,
     run_qa: bool = True,
 ) -> Labelled:
-    """Open a dataset in the FiftyOne App until Ctrl-C, then sync. `labelling` is the form that does not block."""
+    """Open a dataset in the FiftyOne App until Ctrl-C, then sync. `labelling` is the form that does not block.
+
+    With `run_qa`, a dataset that never had the QA pass gets it meanwhile.
+    """
     before = open_dataset(writable_root(folder)).hash
     caught: list[int] = []
     with (
         ExitStack() as outlasting,
-        labelling(folder, predictions=predictions, min_score=min_score, port=port, run_qa=run_qa) as session,
+        labelling(folder, predictions=predictions, min_score=min_score, port=port) as session,
     ):
         outlasting.enter_context(_catching_stop_signals(caught))
         log.info(f"The App is at {session.url}\nPress Ctrl-C here when you are done.")
         if open_browser and session.url:
             # A text-mode browser does not return until it is quit.
             threading.Thread(target=webbrowser.open, args=[session.url], daemon=True).start()
-        _wait(session, caught)
+        unchecked = run_qa and last_findings(open_dataset(folder)) is None
+        with _qa_meanwhile(session.copy.root) if unchecked else nullcontext() as qa:
+            _wait(session, caught, qa)
     after = open_dataset(folder)
     return Labelled(after.hash != before, after.hash, session.opened.loaded, session.opened.edited, conflicts_of(after))

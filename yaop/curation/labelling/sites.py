@@ -6,12 +6,13 @@ from datetime import date, timedelta
 from typing import get_args
 
 import numpy as np
+import shapely
 from msgspec.structs import replace
 
 from yaop.curation.field.vocabulary import reason_in
 from yaop.curation.labelling.cards import corners_of
 from yaop.curation.labelling.merging import site_for
-from yaop.curation.labelling.reviewing import review_settled
+from yaop.curation.labelling.reviewing import points_of, review_settled
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.projection import Projector
 from yaop.dataset.site_labels import outlines_of, project_sites
@@ -20,7 +21,7 @@ from yaop.dataset.visits import Recorded, append_visits
 from yaop.errors import InputError
 from yaop.formats.cells import date_readings
 from yaop.geometry.boxes import iou
-from yaop.geometry.frame import to_wkb
+from yaop.geometry.frame import LocalFrame, to_wkb
 from yaop.records.rows import Image, Label, Site, Visit, VisitStatus
 from yaop.records.table import Table
 from yaop.records.truth import boxes_of
@@ -110,16 +111,28 @@ class Outlined:
     """Proposals in the other views."""
     linked: int
     """Boxes with no site that other views already had there, and that now belong to this one."""
+    moved_m: float
+    """How far the site's earlier point or outline lies outside the new one."""
 
 
-def _site_outlined_by(dataset: Dataset, label: Label, image: Image) -> Site:
-    site: Site | None = dataset.sites.by_id.get(label.site_id or (image.view and image.view.target))
+def _site_outlined_by(dataset: Dataset, label: Label, image: Image, outline: shapely.Polygon) -> Site:
+    inside = [site for site, point in points_of(dataset.sites).items() if outline.covers(point)]
+    aimed_at = image.view.target if image.view else None
+    # An image shows its neighbours too, and a box around one's point is meant for that one.
+    site = dataset.sites.by_id.get(label.site_id or (inside[0] if inside and aimed_at not in inside else aimed_at))
     if site is None:
         return _new_site(dataset, label)
     others = dataset.labels.where(dataset.labels.has("site_id", [site.id]) & dataset.labels.has("image_id", [image.id]))
     if label.site_id is None and any(other.state == "accepted" for other in others):
         raise InputError(f'{image.name} already has a box of "{site.name}". Outline that box, or make a new site.')
     return site
+
+
+def _metres_between(outline: shapely.Polygon, site: Site) -> float:
+    if site.geometry is None:
+        return 0.0
+    frame = LocalFrame(outline.centroid.x, outline.centroid.y)
+    return float(frame.in_metres(outline).distance(frame.in_metres(shapely.from_wkb(site.geometry))))
 
 
 def _link_twins(dataset: Dataset, proposals: list[Label]) -> int:
@@ -141,8 +154,9 @@ def outline_site(
 ) -> Outlined:
     """Cast the label of this id onto the ground as a site's outline, and propose the site in all other views.
 
-    The site is the label's own, else the one that the image's camera was aimed at, else a new one. An outline that
-    came from an inventory is replaced only with `overwrite`. No box that was drawn, accepted or dismissed changes.
+    The site is the label's own, else one whose point is in the box, else the one that the camera was aimed at, else a
+    new one. An outline that came from an inventory is replaced only with `overwrite`. No box that was drawn, accepted
+    or dismissed moves.
     """
     with edit_dataset(folder) as dataset:
         box = _label(dataset, label)
@@ -150,16 +164,17 @@ def outline_site(
         if (outline := Projector(dataset).outline_of(image, corners_of(box))) is None:
             cause = "the box shows no ground" if image.view else "the image has no camera"
             raise InputError(f"{image.name}: {cause}, so the box cannot be cast onto the terrain.")
-        site = _new_site(dataset, box) if new else _site_outlined_by(dataset, box, image)
+        site = _new_site(dataset, box) if new else _site_outlined_by(dataset, box, image, outline)
         if site.origin == "inventory" and outlines_of(Table.of(Site, [site])) and not overwrite:
             raise InputError(
                 f'"{site.name}" has an outline from an inventory, which is finer than a box. '
                 "Make a new site, or ask to replace the outline."
             )
+        moved_m = _metres_between(outline, site)
         site = replace(site, geometry=to_wkb(outline), origin="drawn", name=(name or "").strip() or site.name)
         dataset.sites = dataset.sites.upsert([site])
         dataset.labels = dataset.labels.upsert([replace(box, site_id=site.id, state="accepted")])
         proposals = project_sites(dataset, [site.id], proposed=True).labels
         linked = _link_twins(dataset, proposals)
         review_settled(dataset, [image.id])
-    return Outlined(site.id, site.name, len(proposals) - linked, linked)
+    return Outlined(site.id, site.name, len(proposals) - linked, linked, moved_m)
