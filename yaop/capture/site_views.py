@@ -102,9 +102,9 @@ class SitePlanner:
         if site.saved_view and "optimal" in self.kinds:
             saved = expert_view(self.surface, site.saved_view, shape, settings)
         if "optimal" in self.kinds and not isinstance(saved, View) and not self.surface.has_relief:
-            why = " has no saved view that is tilted and shows it, so its" if saved else "'s"
+            why = ", since the view saved with it is not tilted or does not show it" if saved else ""
             raise InputError(
-                f'The site "{site.name}"{why} optimal view needs the shape of the ground. '
+                f'The optimal view of "{site.name}" needs the shape of the ground{why}. '
                 "Give an elevation model, use --dem copernicus, or plan only --views ortho,multi."
             )
         reach_m = max(min(self.offset * side_m, 0.45 * side_m - radius_m), 0)
