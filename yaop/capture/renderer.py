@@ -85,6 +85,7 @@ class Renderer:
         self._pages = Pages(
             lambda level, col, row: pyramid.window(level, col * SIDE, row * SIDE, STRIDE),
             np.zeros((STRIDE, STRIDE, 4), np.uint8),
+            remote=imagery.source.remote,
         )
 
     def draw(self, view: Pose, *, min_coverage: float = MIN_COVERAGE) -> Drawing | Skipped:

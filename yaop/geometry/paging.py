@@ -7,6 +7,7 @@ If the page is not there, the kernel notes the wish and gives up on that ray; `P
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from numba.extending import intrinsic
 
 from yaop.arrays import Ints
 from yaop.geometry.pyramid import CACHED_BLOCKS, SIDE, Block, Loader, remembered
-from yaop.kernels import THREADS, kernel
+from yaop.kernels import kernel
 
 STRIDE = SIDE + 1
 _BITS = 28
@@ -22,8 +23,8 @@ _BIAS = 1 << _BITS - 1
 _FIELD = (1 << _BITS) - 1
 _LEVEL_BIAS = 16
 _PROBES = 32
-_LOADERS = max(THREADS, 6)
-"""More than a small machine has cores, since a remote tile is mostly waited for."""
+_FETCHERS = 6
+_directions = cycle((1, -1))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -60,12 +61,15 @@ class _Table(threading.local):
     def clear(self, size: int) -> None:
         self.slots = np.zeros((size, 2), np.int64)
         self.held: list[Block] = []
+        self.direction = next(_directions)
+        """Threads often want the same pages. Starting at opposite ends, they share the work instead of waiting."""
 
 
 class Pages:
     """The pages of one raster. Any number of threads may serve kernels from it."""
 
-    def __init__(self, load: Loader, empty: Block) -> None:
+    def __init__(self, load: Loader, empty: Block, *, remote: bool) -> None:
+        self._remote = remote
         self._load = remembered(load)
         self._empty = empty
         self._table = _Table()
@@ -74,6 +78,13 @@ class Pages:
         level, row, col = (key >> 2 * _BITS) - _LEVEL_BIAS, (key >> _BITS & _FIELD) - _BIAS, (key & _FIELD) - _BIAS
         page = self._load(level, col, row)
         return self._empty if page is None else page
+
+    def _pages(self, keys: list[int]) -> list[Block]:
+        # Every further thread has a heap of its own, over which the cached pages would spread.
+        if not self._remote:
+            return list(map(self._page, keys))
+        with ThreadPoolExecutor(_FETCHERS) as pool:
+            return list(pool.map(self._page, keys))
 
     def serve(self, finished: Callable[[Ints], bool]) -> None:
         """Call a kernel with the table until it says that it lacked no page."""
@@ -86,10 +97,9 @@ class Pages:
                 table.clear(4 * len(table.slots))
                 continue
             # Row by row, which suits a file that is stored in strips.
-            wanted = wanted[np.argsort(table.slots[wanted, 0])]
+            wanted = wanted[np.argsort(table.slots[wanted, 0])][:: table.direction]
             try:
-                with ThreadPoolExecutor(_LOADERS) as pool:
-                    pages = list(pool.map(self._page, table.slots[wanted, 0].tolist()))
+                pages = self._pages(table.slots[wanted, 0].tolist())
             except BaseException:
                 table.clear(len(table.slots))
                 raise

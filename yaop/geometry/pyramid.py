@@ -12,7 +12,7 @@ from yaop.geometry.grid import Grid
 
 SHIFT = 8
 SIDE = 1 << SHIFT
-CACHED_BLOCKS = 512
+CACHED_BLOCKS = 320
 
 Block = NDArray[Any]
 """Float32 heights with NaN for no data, or uint8 RGBA, premultiplied, with zeros for no data."""
@@ -24,6 +24,10 @@ class Source(Protocol):
 
     @property
     def grid(self) -> Grid: ...
+
+    @property
+    def remote(self) -> bool:
+        """Whether reading is mostly waiting, so that several blocks are best asked for at once."""
 
     def has_level(self, level: int) -> bool:
         """Whether a level above 0 is better read than averaged from the one below."""

@@ -47,7 +47,9 @@ class Surface:
         self.pyramid = Pyramid(source)
         self.finest = -min(max(ceil(log2(self.grid.cell_m / _SMOOTH_CELL_M)), 0), 3) if has_relief else 0
         """The pyramid's lowest level; below 0 for subdivided terrain."""
-        self.pages = Pages(self._page, rays.height_page(np.full((STRIDE, STRIDE), np.nan, np.float32)))
+        self.pages = Pages(
+            self._page, rays.height_page(np.full((STRIDE, STRIDE), np.nan, np.float32)), remote=source.remote
+        )
 
     def _page(self, level: int, col: int, row: int) -> Block | None:
         if level >= 0:
@@ -99,6 +101,8 @@ class Surface:
 
 
 class _SeaLevel:
+    remote = False
+
     def __init__(self) -> None:
         self.grid = Grid(CRS(4326), Affine(0.01, 0, -190, 0, -0.01, 91), 38000, 18200)
         self._block = np.zeros((SIDE, SIDE), np.float32)

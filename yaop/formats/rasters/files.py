@@ -31,7 +31,8 @@ class RasterFile:
 
     def __init__(self, location: str, bands: Bands, name: str | None = None) -> None:
         self.location, self.bands, self.name = location, bands, name or remote.shown(location)
-        self._revision = remote.revision(location) if remote.is_url(location) else None
+        self.remote = remote.is_url(location)
+        self._revision = remote.revision(location) if self.remote else None
         with self.opened() as reader:
             if not reader.count:
                 parts = ", ".join(reader.subdatasets[:5]) or "none"
@@ -51,11 +52,11 @@ class RasterFile:
     @contextmanager
     def opened(self) -> Iterator[Reader]:
         """A handle that no other thread is using."""
-        with reading(self.name, remote=self._revision is not None):
+        with reading(self.name, remote=self.remote):
             with _idle_lock:
                 reader = _idle[self].pop() if _idle.get(self) else None
             if reader is None:
-                reader = rasterio.open("/vsicurl/" + self.location if self._revision else self.location)
+                reader = rasterio.open("/vsicurl/" + self.location if self.remote else self.location)
             yield reader
             with _idle_lock:
                 _idle.setdefault(self, []).append(reader)
@@ -75,7 +76,7 @@ class RasterFile:
         return level in self._overviews
 
     def read(self, level: int, col: int, row: int) -> Block | None:
-        if self._revision is None:
+        if not self.remote:
             return self._read(level, col, row)
         path = remote.cache_path(self.location, self._revision, self.bands, level, col, row)
         if path.exists():

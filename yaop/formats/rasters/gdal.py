@@ -19,7 +19,7 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 if "GDAL_CACHEMAX" not in os.environ:
     # GDAL's own limit is a twentieth of the machine's memory, for blocks that yaop caches anyway.
-    rasterio.env.set_gdal_config("GDAL_CACHEMAX", 192 << 20)
+    rasterio.env.set_gdal_config("GDAL_CACHEMAX", 160 << 20)
 
 # A VRT may name a cloud bucket, whose driver would otherwise look for credentials at a metadata address.
 _OPTIONS = {"AWS_NO_SIGN_REQUEST": "YES", "GS_NO_SIGN_REQUEST": "YES", "AZURE_NO_SIGN_REQUEST": "YES"}

@@ -62,6 +62,7 @@ class Mosaic(ABC):
     """Parts resampled onto one grid. Where they overlap, the first that has data wins."""
 
     grid: Grid
+    remote = False
 
     def __init__(self) -> None:
         self._pyramid = lru_cache(8)(lambda part: Pyramid(part, capacity=32))

@@ -46,7 +46,7 @@ class Tiles:
             raise InputError(f'{self.name}: the zoom "{zoom}" must be a whole number from 0 to {_MAX_ZOOM}.')
         self.zoom = int(zoom) if stated else default_zoom
         self._fallbacks = 0 if stated else _FALLBACK_ZOOMS
-        self._warned = False
+        self.remote, self._warned = remote.is_url(self.template), False
         cell = 2 * _HALF_WORLD_M / (SIDE << self.zoom)
         transform = Affine(cell, 0, -_HALF_WORLD_M, 0, -cell, _HALF_WORLD_M)
         self.grid = Grid(CRS(3857), transform, SIDE << self.zoom, SIDE << self.zoom)
