@@ -57,13 +57,16 @@ def _nearest(judgement: Judgement, min_score: float, image: int, xyxy: Floats) -
 
 
 def worst_misses(judgement: Judgement, mistakes: Mistakes, min_score: float) -> list[Tile]:
-    """Those found at no confidence first, then those found at the lowest; of equals, the largest."""
+    """Those found at no confidence first, then those found at the lowest; of equals, the largest. Each site once."""
     ranking, verdicts = judgement.ranking, judgement.verdicts
     found_at = np.full(len(ranking.labels), -np.inf)
     found_at[verdicts.label[verdicts.label >= 0]] = verdicts.score[verdicts.label >= 0]
     missed = mistakes.missed[np.lexsort((-ranking.labels.area[mistakes.missed], found_at[mistakes.missed]))]
+    worst: dict[str | int, int] = {}
+    for site, label in zip(judgement.truth.labels.column("site_id")[missed], missed.tolist(), strict=True):
+        worst.setdefault(site or label, label)
     tiles = []
-    for label in missed[:_TILES]:
+    for label in list(worst.values())[:_TILES]:
         image, xyxy = ranking.label_image[label], ranking.labels.xyxy[label]
         when = f"found only at {found_at[label]:.2g}" if np.isfinite(found_at[label]) else "never found"
         nearest = _nearest(judgement, min_score, image, xyxy)
