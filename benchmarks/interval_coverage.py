@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the true figure, and how often the paired test calls equals different.
 
-The detectors are synthetic. The true figures are those of 200,000 sites. Prints the tables of docs/metrics.md.
+The detectors are synthetic. The true figures are those of 200,000 sites. docs/metrics.md quotes the tables.
 """
 
 import argparse

@@ -32,6 +32,17 @@ def test_arrays_on_both_sides():
     assert outcome(yaop.score(yaop.Boxes.of([A]), yaop.Boxes.of([A, A], image_id=[0, 9]))) == (2, 1, 1, 0)
 
 
+def test_classes_by_name_on_both_sides():
+    labels = [{"boxes": [A, B], "labels": ["soil", "rock"]}]
+    found = [{"boxes": [B, A], "scores": [0.9, 0.9], "labels": ["rock", "scree"]}]
+    rows = yaop.score(labels, found).breakdowns["class"]
+    assert [(row.name, row.tp, row.fp, row.fn) for row in rows] == [
+        ("soil", 0, 0, 1),
+        ("rock", 1, 0, 0),
+        ("scree", 0, 1, 0),
+    ]
+
+
 def test_tensors_that_need_gradients_in_half_precision():
     torch = pytest.importorskip("torch")
     found = [torch.tensor(rows, dtype=torch.bfloat16, requires_grad=True) for rows in FOUND]

@@ -159,24 +159,17 @@ def _shared_classes(parts: Sequence[Gathered], boxes: list[Boxes]) -> tuple[list
     filled = [part for part in parts if len(part.listed.boxes)]
     if len({part.listed.class_names is None for part in filled if part.has_classes}) > 1:
         raise InputError("one side gives classes by name and the other by number. Give both alike.")
-    used = [
-        {
-            number: (part.listed.class_names or {number: str(number)})[number]
-            for number in np.unique(own.category_id).tolist()
-        }
-        for part, own in zip(parts, boxes, strict=True)
-    ]
-    names = sorted(
-        {name for part, own in zip(parts, used, strict=True) if part.has_classes for name in own.values()},
-        key=lambda name: (len(name), name),
-    )
-    if len(names) > 1 and not all(part.has_classes for part in filled):
-        raise InputError("one side has several classes and the other gives none. Add a class to each box.")
+    shared: dict[str, int] = {}
     numbered = []
-    for part, own, named in zip(parts, boxes, used, strict=True):
-        shared = np.array([names.index(name) if part.has_classes else 0 for name in named.values()], np.int64)
-        numbered.append(replace(own, category_id=shared[np.searchsorted(list(named), own.category_id)]))
-    return numbered, dict(enumerate(names or ["all"]))
+    for part, own in zip(parts, boxes, strict=True):
+        if part.has_classes:
+            numbers, codes = np.unique(own.category_id, return_inverse=True)
+            names = part.listed.class_names or list(map(str, numbers))
+            own = replace(own, category_id=np.array([shared.setdefault(name, len(shared)) for name in names])[codes])
+        numbered.append(own)
+    if len(shared) > 1 and not all(part.has_classes for part in filled):
+        raise InputError("one side has several classes and the other gives none. Add a class to each box.")
+    return numbered, dict(enumerate(shared or ["all"]))
 
 
 def _both_in_memory(truth: Boxes | PerImage, sources: Sequence[PredictionsSource]) -> tuple[Truth, list[Predictions]]:
