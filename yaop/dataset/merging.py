@@ -158,13 +158,17 @@ def _merge_images(dataset: Dataset, incoming: Table[Image], account: Account) ->
 
 
 def _pairs(old: list[Label], new: list[Label]) -> dict[int, Label]:
-    """The dataset's label for each incoming one that is the same object, best overlaps first."""
-    mine, theirs = (np.array([(r.x1, r.y1, r.x2, r.y2) for r in rows]).reshape(-1, 4) for rows in (old, new))
+    """The dataset's label for each incoming one that is the same object: by id, then by overlap, best first."""
+    by_id = {label.id: label for label in old}
+    pairs = {label.id: by_id.pop(label.id) for label in new if label.id in by_id}
+    old, new = list(by_id.values()), [label for label in new if label.id not in pairs]
+    if not (old and new):
+        return pairs
+    mine, theirs = (np.array([(row.x1, row.y1, row.x2, row.y2) for row in rows]) for rows in (old, new))
+    # Boxes with no area overlap nothing, not even their own copies.
     overlap = iou(theirs[:, None], mine[None]) + (np.abs(theirs[:, None] - mine[None]).max(axis=2) <= SAME_BOX_PX)
     overlap *= np.equal.outer([row.category_id for row in new], [row.category_id for row in old])
-    overlap += 2 * np.equal.outer([row.id for row in new], [row.id for row in old])
     rows, columns = np.nonzero(overlap >= SAME_OBJECT_IOU)
-    pairs: dict[int, Label] = {}
     claimed = set()
     for best in np.argsort(-overlap[rows, columns], kind="stable"):
         if new[rows[best]].id not in pairs and columns[best] not in claimed:
@@ -200,8 +204,9 @@ def _merge_labels(dataset: Dataset, labels: Table[Label], reviewed: Ints, overru
                 account.note("Boxes changed to the source's", name)
             elif moved:
                 account.note("Boxes that differ from the dataset's, which were kept (see --replace)", name)
-        for label in set(old) - set(pairs.values()):
-            if label.id in truth_ids:
+        paired = {label.id for label in pairs.values()}
+        for label in old:
+            if label.id in truth_ids and label.id not in paired:
                 changed.append(structs.replace(label, state="dismissed"))
                 account.note("Boxes dismissed, since the source lacks them", name)
     dataset.labels = dataset.labels.upsert(labels.where(~contested)).upsert(changed)
