@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import shapely
 from pyproj import Transformer
 
 from tests.capture.scenes import degrees, meadow, metres, ridge, view_at, write_raster
@@ -134,3 +135,11 @@ def test_a_picture_depends_on_neither_threads_nor_what_is_cached(rasters, monkey
     monkeypatch.setattr(paging, "CACHED_BLOCKS", 2)
     shared = renderer_of(*rasters)
     assert np.array_equal(alone, [drawing.pixels for drawing in in_threads(shared.draw, views)])
+
+
+@pytest.mark.parametrize("tilt", [0, 48, 55])
+def test_the_footprint_holds_the_ground_of_every_pixel(rasters, tilt):
+    drawing = renderer_of(*rasters).draw(view_at(0, -160, 10, tilt, size=(320, 320)))
+    ground = np.column_stack([part.ravel() for part in drawing.ground()[:2]])
+    seen = shapely.convex_hull(shapely.linestrings(ground[np.isfinite(ground[:, 0])]))
+    assert drawing.footprint().intersection(seen).area > 0.98 * seen.area

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from shapely import Polygon
 
-from yaop.arrays import Floats, Floats32, Mask, Pixels
+from yaop.arrays import Floats, Floats32, Ints, Mask, Pixels
 from yaop.capture.shading import shade
 from yaop.capture.texturing import paint
 from yaop.errors import InputError
@@ -18,7 +18,7 @@ from yaop.geometry.camera import Pose
 from yaop.geometry.depth_map import lattice_of, nearness_map
 from yaop.geometry.paging import STRIDE, Pages
 from yaop.geometry.pyramid import SIDE, Pyramid
-from yaop.geometry.sight import OffTerrainError, Sight, require_relief
+from yaop.geometry.sight import OffTerrainError, Sight, outline_pixels, require_relief
 from yaop.geometry.surface import Surface
 
 Skipped = Literal["empty", "underground"]
@@ -49,25 +49,30 @@ class Drawing:
     @property
     def coverage(self) -> float:
         """The share of the picture that shows ground."""
-        return float(self._sampled.mean())
+        return np.count_nonzero(self._sampled) / self._sampled.size
 
     @property
     def has_gaps(self) -> bool:
         """Whether more than a fringe of the terrain in sight lacks imagery."""
         return bool(((self.nearness[::_SAMPLING, ::_SAMPLING] > 0) & ~self._sampled).mean() > 0.005)
 
-    def _depths(self, rows: Floats, cols: Floats) -> tuple[Floats, Floats]:
-        chosen = np.ix_(rows.astype(np.intp), cols.astype(np.intp))
-        nearness = np.where(self.rgba[..., 3][chosen] > 127, self.nearness[chosen], np.nan)
-        return np.stack(np.meshgrid(np.floor(cols) + 0.5, np.floor(rows) + 0.5), -1), 1 / nearness.astype(np.float64)
+    def _depths(self, rows: Ints, cols: Ints) -> tuple[Floats, Floats]:
+        """The centres of these pixels, and their depths where they are drawn."""
+        nearness = np.where(self.rgba[rows, cols, 3] > 127, self.nearness[rows, cols], np.nan)
+        return np.stack([cols, rows], -1) + 0.5, 1 / nearness.astype(np.float64)
 
     def ground(self) -> tuple[Floats, Floats, Floats]:
         """Longitude, latitude and height at the centre of each pixel; NaN where nothing is drawn."""
-        return self.sight.camera.unproject(*self._depths(*(np.arange(float(size)) for size in self.nearness.shape)))
+        return self.sight.camera.unproject(*self._depths(*np.indices(self.nearness.shape)))
 
     def footprint(self) -> Polygon | None:
         """The convex hull of the ground that is drawn, in degrees."""
-        return self.sight.hull(*self._depths(*(np.linspace(0, size - 1, 33) for size in self.nearness.shape)))
+        height, width = self.nearness.shape
+        cols, rows = outline_pixels(width - 1, height - 1).astype(np.int64).T
+        # Distant ground may show over a ridge as a strip one pixel high, so whole columns are searched for it.
+        step = max(width // 80, 1)
+        farthest = np.where(self.rgba[:, ::step, 3] > 127, self.nearness[:, ::step], np.inf).argmin(axis=0)
+        return self.sight.hull(*self._depths(np.r_[rows, farthest], np.r_[cols, 0:width:step]))
 
 
 class Renderer:
@@ -94,11 +99,11 @@ class Renderer:
             sight = Sight.of(self.surface, view)
         except OffTerrainError:
             return "empty"
-        if sight.underground:
-            return "underground"
         lattice, spacing = lattice_of(sight)
-        rays = self.imagery.source.grid.rays(sight.camera)
-        if rays is None or np.isfinite(lattice).mean() < min_coverage / 2:
+        rays, hits = self.imagery.source.grid.rays(sight.camera), np.count_nonzero(lattice > 0)
+        if not hits and sight.underground:
+            return "underground"
+        if rays is None or hits < lattice.size * min_coverage / 2:
             return "empty"
         near = nearness_map(sight, lattice, spacing)
         rgba = paint(self._pages, rays, sight.camera.focal_px, near, (view.width_px, view.height_px))

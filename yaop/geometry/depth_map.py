@@ -5,6 +5,7 @@ neighbours. Beside a point whose own guess was off the ground, the guess is chec
 at a skyline, a ray is cast. The map holds nearness, 1 / depth, which is linear across the picture of a plane.
 """
 
+from functools import lru_cache
 from math import isnan
 from typing import NamedTuple
 
@@ -85,6 +86,7 @@ def _halve(
     finished, half, last = True, np.float32(0.5), coarse.shape[1] - 1
     for row in range(len(fine)):
         above, below, line = coarse[row >> 1], coarse[row + 1 >> 1], fine[row]
+        wrong[row] = 0
         for col in range(last):
             left, right = (above[col] + below[col]) * half, (above[col + 1] + below[col + 1]) * half
             line[2 * col], line[2 * col + 1] = left, (left + right) * half
@@ -124,20 +126,23 @@ def _halve(
     return finished
 
 
+@lru_cache(4)
+def _centres(width: int, height: int, spacing: int) -> Floats:
+    return np.stack(np.meshgrid(*(np.arange(0, size + spacing, spacing) + 0.5 for size in (width, height))), -1)
+
+
 def lattice_of(sight: Sight) -> tuple[Floats, int]:
     """The depths, or NaN, at the centres of a lattice of pixels that runs past the picture, and its spacing."""
     view = sight.camera.view
     spacing = 16 if sight.grid_rays.cell_m >= 8 * ground_sample_m(view) else 8
-    xs, ys = (np.arange(0, size + spacing, spacing) + 0.5 for size in (view.width_px, view.height_px))
-    return sight.rough_depths(np.stack(np.meshgrid(xs, ys), -1)), spacing
+    return sight.rough_depths(_centres(view.width_px, view.height_px, spacing)), spacing
 
 
 def _finer(sight: Sight, stage: _Stage, coarse: Floats32, was_wrong: Flags) -> tuple[Floats32, Flags]:
-    rows, cols = 2 * np.array(coarse.shape) - 1
+    rows, cols = 2 * coarse.shape[0] - 1, 2 * coarse.shape[1] - 1
     fine, wrong = np.empty((rows, cols), np.float32), np.empty((rows, cols + 16), np.uint8)
 
     def halved(table: Ints) -> bool:
-        wrong.fill(0)
         doubtful = np.empty(cols + 2, np.int64)
         return _halve(table, sight.grid_rays.coefficients, stage, coarse, was_wrong, fine, wrong, doubtful)
 
@@ -149,7 +154,8 @@ def nearness_map(sight: Sight, lattice: Floats, spacing: int) -> Floats32:
     """1 / depth at each pixel's centre, and 0 where there is no ground. It is a little larger than the picture."""
     near = np.fmax(1 / lattice, 0).astype(np.float32)
     wrong = np.ones((len(near), near.shape[1] + 16), np.uint8)
+    pixel, cell_m = 1 / sight.camera.focal_px, sight.grid_rays.cell_m
     while spacing := spacing // 2:
-        stage = _Stage(sight.detail, spacing, 1 / sight.camera.focal_px, sight.grid_rays.cell_m)
+        stage = _Stage(sight.detail, spacing, pixel, cell_m)
         near, wrong = _finer(sight, stage, near, wrong)
     return near

@@ -16,6 +16,8 @@ from yaop.geometry.frame import LocalFrame
 _STENCIL = np.array(list(product((-1.0, 0.0, 1.0), repeat=3)))
 _HOMOGENEOUS = np.column_stack([_STENCIL, np.ones(len(_STENCIL))])
 _QUADRATIC_FIT = np.linalg.pinv(np.einsum("ni,nj->nij", _HOMOGENEOUS, _HOMOGENEOUS).reshape(-1, 16))
+_TERMS, _TIMES = np.array([15, 3, 7, 11, 0, 1, 5, 2, 6, 10]), np.array([1.0, 2, 2, 2, 1, 2, 1, 2, 2, 1])
+"""Where each of `GridRays.coefficients` lies in a flattened symmetric form, and how often."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +69,7 @@ class Grid:
         from_camera = np.zeros((4, 4))
         from_camera[:3, :3], from_camera[:3, 3], from_camera[3, 3] = camera.rays, camera.eye, 1
         terms = from_camera.T @ form @ from_camera
-        first, second = [3, 0, 1, 2, 0, 0, 1, 0, 1, 2], [3, 3, 3, 3, 0, 1, 1, 2, 2, 2]
-        coefficients = terms[:, first, second] * [1, 2, 2, 2, 1, 2, 1, 2, 2, 1]
-        return GridRays(np.ascontiguousarray(coefficients), 2 * form[:2, :2, 3])
+        return GridRays(terms.reshape(3, 16).take(_TERMS, axis=1) * _TIMES, 2 * form[:2, :2, 3])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """A camera over a surface: where its pixels fall, and which ground it sees."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import ceil, log2
 
 import numpy as np
@@ -30,6 +31,14 @@ def require_relief(surface: Surface, job: str) -> None:
     """Stop unless there is an elevation model. `job` is what needs it, such as "an oblique view"."""
     if not surface.has_relief:
         raise InputError(f"{job} needs the shape of the ground. Give an elevation model, or use --dem copernicus.")
+
+
+@lru_cache(4)
+def outline_pixels(width: int, height: int) -> Floats:
+    """N by 2 positions that outline a picture's ground: a lattice, and a denser border."""
+    along = np.linspace(0, 1, 257)
+    parts = [(along[::8], along[::8]), (along, along[[0, -1]]), (along[[0, -1]], along)]
+    return np.concatenate([np.stack(np.meshgrid(x * width, y * height), -1).reshape(-1, 2) for x, y in parts])
 
 
 def _hits(traced: Floats) -> Floats:
@@ -130,17 +139,21 @@ class Sight:
 
     def footprint(self) -> Polygon | None:
         """The convex hull of the ground in sight, in degrees, or None if there is next to none."""
-        view = self.camera.view
-        pixels = np.stack(np.meshgrid(np.linspace(0, view.width_px, 33), np.linspace(0, view.height_px, 33)), -1)
+        pixels = outline_pixels(self.camera.view.width_px, self.camera.view.height_px)
         return self.hull(pixels, self.rough_depths(pixels))
 
     def hull(self, pixels: Floats, depths: Floats) -> Polygon | None:
         """The convex hull, in degrees, of those of these pixels that have a depth."""
+        import cv2
+
         known = np.isfinite(depths)
         if known.sum() < 3:
             return None
         local = self.camera.unproject_local(pixels[known], depths[known])
-        hull = shapely.simplify(shapely.convex_hull(shapely.linestrings(local)), ground_sample_m(self.camera.view) / 2)
+        corners = local[cv2.convexHull(local[:, :2].astype(np.float32), returnPoints=False).ravel()]
+        hull = shapely.simplify(
+            shapely.convex_hull(shapely.multipoints(corners)), ground_sample_m(self.camera.view) / 2
+        )
         if not isinstance(hull, Polygon):
             return None
         lon, lat, _ = self.camera.frame.to_geographic(shapely.get_coordinates(hull, include_z=True))
