@@ -138,7 +138,7 @@ def compare(folder, name, predicted):
 
 METHOD = f"""# Finding label errors
 
-A tenth of the labels of dynahead's held-out images are corrupted, a third each way:
+dynahead is cut down to its held-out images, and a tenth of their labels are corrupted, a third each way:
 
 - **drop:** the label is removed.
 - **shift:** it moves by 25% to 75% of its size in a random direction, and is clipped to the frame.

@@ -16,7 +16,7 @@ from yaop.records.boxes import Boxes
 from yaop.scoring.pairs import Pairs
 
 # These and the powers below were set on corrupted copies of dynahead's validation labels (benchmarks/label_errors.md).
-_SPURIOUS, _MISPLACED, _MISSING = 0.01, 0.1, 0.4
+_SPURIOUS, _MISPLACED, _MISSING = 0.01, 0.1, 0.2
 _UNSEEN = 0.01
 """The support that any label has, since a detector overlooks some real landslides altogether."""
 _NESTED = 0.25

@@ -27,13 +27,9 @@ def _leakiness(images: Iterable[Image]) -> float:
     return 0.0 if len(splits) < 2 else 1.0 if {"train", "test"} <= splits else 0.9
 
 
-def _where(images: Sequence[Image]) -> str:
+def _across(images: Sequence[Image]) -> str:
     splits = list(dict.fromkeys(image.split for image in images if image.split))
     return f"Across {' and '.join(splits)}: " if len(splits) > 1 else ""
-
-
-def _sentence(images: Sequence[Image], text: str) -> str:
-    return _where(images) + text if _where(images) else text[0].upper() + text[1:]
 
 
 def _labels_by_image(scope: Scope) -> dict[int, list[Label]]:
@@ -54,7 +50,7 @@ def identical_images(scope: Scope) -> Iterator[Finding]:
             message = f"{len(same)} files are identical" + (", and their boxes differ." if len(boxes) > 1 else ".")
             names = tuple(image.name for image in same)
             priority = 0.35 + 0.45 * _leakiness(same) + 0.05 * (len(boxes) > 1)
-            yield Finding(finding_id("duplicate", blob, *names), "duplicate", priority, names, _sentence(same, message))
+            yield Finding(finding_id("duplicate", blob, *names), "duplicate", priority, names, _across(same) + message)
 
 
 def overlapping_images(scope: Scope, overlaps: Sequence[Overlap]) -> Iterator[Finding]:
@@ -74,7 +70,7 @@ def overlapping_images(scope: Scope, overlaps: Sequence[Overlap]) -> Iterator[Fi
             kind,
             0.1 + 0.45 * _leakiness(pair) + 0.05 * max(overlap.shares) + 0.15 * (kind == "duplicate"),
             names,
-            _sentence(pair, text),
+            _across(pair) + text,
             regions=tuple(corners(part.bounds) for part in parts),
         )
 

@@ -17,7 +17,7 @@ from yaop.records.boxes import Boxes
 from yaop.records.truth import boxes_of
 
 _LEAST_ODDS = 0.15
-_MIDDLING_ODDS = 0.3
+_MIDDLING_ODDS = 0.25
 """These get a priority of one half."""
 _ONE_OBJECT = 0.5
 
