@@ -75,6 +75,12 @@ def test_splits_that_the_detector_did_not_see_are_not_suspected(spoilt):
         yaop.qa(folder, predictions(clean[tested]), split="val")
 
 
+def test_a_detector_that_overlooks_most_labels_casts_no_doubt_on_them(spoilt):
+    folder, clean = spoilt
+    scattered = changed(clean, xyxy=np.tile([95.0, 95.0, 96.0, 96.0], (len(clean), 1)))
+    assert yaop.qa(folder, predictions(scattered), kinds="wrong_label").findings == []
+
+
 def test_an_ignored_region_accounts_for_the_predictions_in_it(spoilt):
     folder, clean = spoilt
     set_labels(folder, *yaop.open_dataset(folder).labels, box("img-000.jpg", 0, 0, 96, 96, crowd=True))

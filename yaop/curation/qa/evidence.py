@@ -19,6 +19,8 @@ from yaop.scoring.pairs import Pairs
 _SPURIOUS, _MISPLACED, _MISSING = 0.01, 0.1, 0.2
 _UNSEEN = 0.01
 """The support that any label has, since a detector overlooks some real landslides altogether."""
+_USUALLY_OVERLOOKED = 0.2
+"""The silence of a detector that overlooks a larger share of the labels than this says little against any of them."""
 _NESTED = 0.25
 """Where one box holds the other, the two often just differ on how much of the run-out belongs."""
 _FEWEST_BARE = 0.03
@@ -87,8 +89,10 @@ def odds_of(labels: Boxes, predicted: Boxes, pairs: Pairs, images: int) -> Odds:
     needless = np.where(counts[of_label] > 1, 1, min(6 * bare_share, 1))
     needed = np.where(np.isin(predicted.image_id, labelled), 1, 1 / bare_share)
     apart = 1 - np.minimum(2 * _most(box, inside, len(predicted)), 1)
+    overlooked = np.count_nonzero(something < _UNSEEN) / max(len(labels), 1)
+    trust = (_USUALLY_OVERLOOKED / max(overlooked, _USUALLY_OVERLOOKED)) ** 2
     return Odds(
-        spurious=_SPURIOUS * needless / (something + _UNSEEN),
+        spurious=_SPURIOUS * trust * needless / (something + _UNSEEN),
         misplaced=_MISPLACED * _most(label, claim, len(labels)) / (just_so + 2 * _UNSEEN),
         rival=rival,
         missing=_MISSING * needed * apart * chance / (1.02 - chance),
