@@ -75,6 +75,13 @@ def test_an_image_that_was_published_for_training_cannot_be_held_later(hub, surv
         yaop.push(survey, "lab/slides", hold="test")
 
 
+def test_an_overlap_found_after_publishing_refuses_holding(hub, survey):
+    yaop.push(survey, "lab/slides", hold="test")
+    change(survey, "v2", lambda _, images: [replace(image, group=7) for image in images[4:6]])
+    with pytest.raises(yaop.CheckError, match=r"img-004\.jpg"):
+        yaop.push(survey, "lab/slides", hold="test")
+
+
 def test_files_of_unknown_content_in_the_history_refuse_holding(hub, survey):
     yaop.push(survey, "lab/slides", hold="test")
     hub.repos[REPO].add("upload", hub.repos[REPO].at().files | {"labels.zip": b"?"})

@@ -46,7 +46,7 @@ def test_an_export_imports_without_drift(tmp_path):
     before, after = yaop.open_dataset(source), yaop.open_dataset(tmp_path / "again")
     assert boxes(tmp_path / "again") == boxes(source)
     assert after.categories.rows == before.categories.rows
-    assert [replace(image, synthetic=True) for image in after.images] == before.images.rows
+    assert after.images.rows == before.images.rows
     assert [label.area for label in after.labels if label.area] == [5.0]
 
 

@@ -18,26 +18,30 @@ class Secret:
     """The test images, the ground that they show and the sites on it."""
 
     images: Table[Image]
+    overlapping: Table[Image]
+    """They and the others of their overlap groups."""
     sites: frozenset[str]
     ground: shapely.STRtree
 
     @staticmethod
     def of(tables: Tables, name: object) -> "Secret":
         """The secret that these tables hold."""
-        images = tables["images"].where(tables["images"].has("split", ["test"]))
+        every = tables["images"]
+        images = every.where(is_test := every.has("split", ["test"]))
         if not images.column("reviewed").any():
             raise InputError(f"{name} has no labelled test images to hold. Make a split with `yaop dataset split`.")
         ground = shapely.STRtree(shapely.from_wkb(images.column("footprint")))
         on_ground = tables["sites"].where(_overlap(tables["sites"].column("geometry"), ground))
-        return Secret(images, frozenset({*_sites_shown(tables, images), *on_ground.column("id")}), ground)
+        overlapping = every.where(is_test | every.has("group", images.arrow["group"].drop_null().to_pylist()))
+        return Secret(images, overlapping, frozenset({*_sites_shown(tables, images), *on_ground.column("id")}), ground)
 
     def shown_by(self, tables: Tables) -> Mask:
         """Which images of some tables are secret ones, or show their pixels, sites or ground."""
         images, labels = tables["images"], tables["labels"]
         # Ids that were imported are only numbers, and another version may have given them to other images.
         return (
-            images.has("name", self.images.column("name"))
-            | images.has("pixels", filter(None, self.images.column("pixels")))
+            images.has("name", self.overlapping.column("name"))
+            | images.has("pixels", filter(None, self.overlapping.column("pixels")))
             | images.has("view.target", self.sites)
             | images.has("id", labels.where(labels.has("site_id", self.sites)).column("image_id"))
             | _overlap(images.column("footprint"), self.ground)
@@ -53,9 +57,8 @@ class Secret:
         )
         for name in images.where(self.shown_by(tables) & telling).column("name"):
             return f'the labels or pose of "{name}", which shows test ground'
-        for name in sites.where(sites.has("id", self.sites) | _overlap(sites.column("geometry"), self.ground)).column(
-            "name"
-        ):
+        on_ground = sites.has("id", self.sites) | _overlap(sites.column("geometry"), self.ground)
+        for name in sites.where(on_ground).column("name"):
             return f'the site "{name}", which is on test ground'
         return None
 
@@ -78,9 +81,7 @@ def public_part(tables: Tables, secret: Secret) -> Tables:
 
     Rows are chosen by what may go: a site that no remaining image shows may lie anywhere, and stays out too.
     """
-    images = tables["images"]
-    groups = secret.images.arrow["group"].drop_null().to_pylist()
-    images = images.where(~(secret.shown_by(tables) | images.has("group", groups)))
+    images = tables["images"].where(~secret.shown_by(tables))
     sites = tables["sites"].where(tables["sites"].has("id", _sites_shown(tables, images)))
     areas = tables["areas"]
     return {

@@ -44,6 +44,7 @@ class _Row(Struct):
     height: int | None = None
     licence: str | None = None
     credit: str | None = None
+    synthetic: bool | None = None
 
 
 def hub_files(tree: Tree) -> list[str]:
@@ -89,7 +90,7 @@ def _row(record: Any, place: str) -> _Row:
         if isinstance(boxes := record.get(column), list) and all(isinstance(box, dict) for box in boxes):
             record[column] = {key: [box.get(key) for box in boxes] for key in (boxes[0] if boxes else ["bbox"])}
     try:
-        return msgspec.convert(record, _Row)
+        return msgspec.convert(record, _Row, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{place}: {error}.") from None
 
@@ -112,7 +113,7 @@ def _shard_rows(
 
 
 def _listed_rows(file: str) -> Iterator[tuple[str, _Row, None]]:
-    for number, line in enumerate(read_text(Path(file)).split("\n"), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", read_text(Path(file))), 1):
         if line.strip():
             place = f"{file}, line {number}"
             try:
@@ -177,7 +178,7 @@ def read_hub_layout(tree: Tree, paths: list[str], account: Account) -> LabelSet:
             entry = Entry(place, folder + name, row.width or 0, row.height or 0, name, embedded=embedded)
             entry.id = row.image_id if isinstance(row.image_id, int) else None
             entry.split, entry.reviewed = _split_of(path), row.objects is not None
-            entry.licence, entry.credit = row.licence, row.credit
+            entry.licence, entry.credit, entry.synthetic = row.licence, row.credit, bool(row.synthetic)
             collector.entries.append(entry)
             for boxes, crowd in ((row.objects, False), (row.ignored, True)):
                 if boxes:

@@ -1,0 +1,21 @@
+import yaop
+from tests.capture.scenes import make_scene
+from yaop.leaderboard.submitting import submit
+
+
+def test_new_pixels_join_a_releases_labels_and_scores_say_so(hub, tmp_path):
+    scene, original, copy = make_scene(tmp_path / "scene"), tmp_path / "original", tmp_path / "copy"
+    yaop.render(scene.plan, original, imagery=scene.imagery, dem=scene.dem)
+    yaop.add_sites(original, scene.inventory)
+    with yaop.edit_dataset(original) as dataset:
+        dataset.images = dataset.images.with_column("split", ["test"] * len(dataset.images))
+    version = yaop.commit(original, "first").version
+    assert yaop.push(original, "lab/poses").contents.with_pixels == 0
+
+    yaop.render(yaop.pull("lab/poses", copy).plan, copy, imagery=scene.imagery, dem=scene.dem, shading=0.5)
+    nothing = yaop.Predictions(yaop.Boxes.of([]), min_score=0.5)
+    assert yaop.open_dataset(copy).hash == version
+    assert yaop.score(copy, nothing).recaptured == 12
+    submitted = submit(copy, nothing, name="A", output=tmp_path / "a")
+    assert '"recaptured": true' in (submitted.folder / "submission.json").read_text(encoding="utf-8")
+    assert yaop.push(copy, "lab/again", pixels="all", dry_run=True).contents.pixels_withheld == {"not at hand": 12}
