@@ -11,7 +11,7 @@ from tests.leaderboard.detectors import edit_json, finding
 from yaop.leaderboard.boards import new_board
 from yaop.leaderboard.site.building import build_site
 from yaop.leaderboard.submitting import submit
-from yaop.leaderboard.verifying import verify
+from yaop.leaderboard.verifying import verify_boards
 
 SHIPPED = Path(__file__).resolve().parents[2] / "leaderboard"
 HOSTILE = '=1+1<img src=x onerror="window.ran=1"></script>$x^$滑坡'
@@ -112,7 +112,7 @@ def test_a_refused_submission_builds_nothing(board, submission, tmp_path):
 
 
 def test_the_shipped_demo_board_is_verified_and_dynahead_has_no_labels():
-    done = verify(SHIPPED)
+    done = verify_boards(SHIPPED)
     assert done.ok
     assert {(one.board, one.status) for one in done.submissions} == {
         ("demo", "verified"),

@@ -10,7 +10,7 @@ from yaop.dataset.sources import load_truth
 from yaop.leaderboard import submissions
 from yaop.leaderboard.boards import new_board
 from yaop.leaderboard.submitting import submit
-from yaop.leaderboard.verifying import verify
+from yaop.leaderboard.verifying import verify_boards
 
 
 def test_a_submission_scores_as_worked_by_hand(board, predictions, cli):
@@ -64,7 +64,7 @@ def test_an_outsider_and_the_keeper_derive_one_threshold_though_the_release_lack
     outsider = submit(board, test, name="A", validation=yaop.Predictions(boxes[:1]), dataset=copy)
     keeper = submit(board, test, name="B", validation=yaop.Predictions(boxes), dataset=survey)
     assert outsider.min_score == keeper.min_score > 0.2
-    assert verify(board, truth=survey, strict=True).ok
+    assert verify_boards(board, truth=survey, strict=True).ok
 
 
 def test_a_held_board_has_no_label_name_or_group(held_board, dataset):
@@ -78,7 +78,7 @@ def test_a_board_of_one_kind_of_view_leaves_other_boxes_out(tmp_path):
     board = new_board(survey, tmp_path / "board", split="train", views="optimal").folder
     done = submit(board, finding(survey, 0, tmp_path / "all.json", "train"), name="A", min_score=0.5)
     assert done.boxes == len(load_truth(survey, split="train", views="optimal").labels) == 3
-    assert verify(board, truth=survey).submissions[0].scores.images == 4
+    assert verify_boards(board, truth=survey).submissions[0].scores.images == 4
 
 
 def test_predictions_made_on_another_version_are_refused(board, predictions, tmp_path):
@@ -122,4 +122,4 @@ def test_a_board_needs_a_committed_version(tmp_path):
     with pytest.raises(yaop.InputError, match="uncommitted"):
         new_board(dataset, tmp_path / "board")
     board = new_board(f"{dataset}@v1", tmp_path / "board")
-    assert verify(board.folder, truth=dataset).ok
+    assert verify_boards(board.folder, truth=dataset).ok

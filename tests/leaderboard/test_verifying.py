@@ -11,7 +11,7 @@ from tests.leaderboard.detectors import committed_dataset, edit_json, finding
 from yaop.dataset.hub.release import file_digest
 from yaop.leaderboard import figures, submissions
 from yaop.leaderboard.submitting import submit
-from yaop.leaderboard.verifying import verify
+from yaop.leaderboard.verifying import verify_boards
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -65,20 +65,20 @@ def test_a_tampered_submission_is_refused(board, submission, cli, tamper, reason
 
 def test_more_rows_than_the_limit_are_refused_unread(board, submission, monkeypatch):
     monkeypatch.setattr(submissions, "MAX_BOXES", 10)
-    assert "unpacks to more than" in verify(board).submissions[0].reason
+    assert "unpacks to more than" in verify_boards(board).submissions[0].reason
 
 
 def test_a_threshold_that_validation_does_not_give_is_refused(board, dataset, predictions, tmp_path):
     folder = submit(board, predictions, name="A", validation=finding(dataset, 9, tmp_path / "val.json", "val")).folder
-    assert verify(board).ok
+    assert verify_boards(board).ok
     edit_json(folder / "submission.json", min_score=0.7)
-    assert "its validation predictions give 0.5" in verify(board).submissions[0].reason
+    assert "its validation predictions give 0.5" in verify_boards(board).submissions[0].reason
 
 
 def test_a_disagreement_with_pycocotools_is_not_verified(board, submission, monkeypatch):
     honest = figures.pycocotools_figures
     monkeypatch.setattr(figures, "pycocotools_figures", lambda *given: honest(*given) | {"ap50": 0.5})
-    assert "by pycocotools" in verify(board).submissions[0].reason
+    assert "by pycocotools" in verify_boards(board).submissions[0].reason
 
 
 def test_held_labels_are_not_re_verified_until_the_keeper_brings_them(held_board, dataset, predictions, cli):
@@ -88,15 +88,15 @@ def test_held_labels_are_not_re_verified_until_the_keeper_brings_them(held_board
     assert outcome.status == 0 and "not re-verified" in outcome.out
     assert cli("leaderboard", "verify", held_board, "--strict").status == 1
 
-    assert verify(held_board, truth=dataset, record=True).submissions[0].status == "verified"
+    assert verify_boards(held_board, truth=dataset, record=True).submissions[0].status == "verified"
     assert json.loads((done.folder / "scores.json").read_text(encoding="utf-8"))["tp"] == 12
-    (verdict,) = verify(held_board).submissions
+    (verdict,) = verify_boards(held_board).submissions
     assert (verdict.status, verdict.scores) == ("not re-verified", None)
 
 
 def test_a_dataset_of_another_version_verifies_nothing(held_board, predictions, tmp_path):
     submit(held_board, predictions, name="A", min_score=0.5)
-    done = verify(held_board, truth=committed_dataset(tmp_path / "other", seed=1))
+    done = verify_boards(held_board, truth=committed_dataset(tmp_path / "other", seed=1))
     assert not done.ok and "the boards are pinned to" in done.problems[0]
     assert done.submissions[0].status == "not re-verified"
 
@@ -105,25 +105,25 @@ def test_rewritten_labels_are_noticed_whatever_else_is_rewritten(board, dataset,
     base = shutil.copytree(board, tmp_path / "base")
     labels = json.loads((board / "labels.json").read_text(encoding="utf-8"))
     edit_json(board / "labels.json", annotations=labels["annotations"][1:])
-    assert "has changed" in verify(board).problems[0]
+    assert "has changed" in verify_boards(board).problems[0]
 
     edit_json(board / "board.json", files={"labels.json": file_digest(board / "labels.json")})
-    assert "labels.json was rewritten" in " ".join(verify(board, base=base).problems)
-    assert "not those of version" in verify(board, truth=dataset).problems[0]
+    assert "labels.json was rewritten" in " ".join(verify_boards(board, base=base).problems)
+    assert "not those of version" in verify_boards(board, truth=dataset).problems[0]
 
 
 def test_a_pull_request_may_add_a_submission_but_not_remove_one(board, submission, predictions, tmp_path):
     base = shutil.copytree(board, tmp_path / "base")
     submit(board, predictions, name="B", min_score=0.5)
-    assert verify(board, base=base).ok
+    assert verify_boards(board, base=base).ok
     shutil.rmtree(submission)
-    assert "was removed" in verify(board, base=base).problems[0]
+    assert "was removed" in verify_boards(board, base=base).problems[0]
 
 
 def test_a_taken_name_and_a_misplaced_folder_are_noticed(board, submission):
     shutil.copytree(submission, submission.with_name("second"))
     shutil.copytree(submission, board / "stray")
-    done = verify(board)
+    done = verify_boards(board)
     assert [verdict.status for verdict in done.submissions] == ["verified", "refused"]
     assert "not in a board's submissions folder" in done.problems[0]
 

@@ -127,7 +127,7 @@ def verify(
     """Recompute every score, and check it against pycocotools."""
     from yaop.leaderboard import verifying
 
-    done = verifying.verify(folder, truth=truth or (), base=base, strict=strict, record=record)
+    done = verifying.verify_boards(folder, truth=truth or (), base=base, strict=strict, record=record)
     rows = [
         (
             one.board,

@@ -55,7 +55,7 @@ class JudgedBoard:
     accepted: dict[Path, Submission] = field(default_factory=dict)
 
 
-def verify(
+def verify_boards(
     folder: str | os.PathLike[str],
     *,
     truth: Truths = (),
