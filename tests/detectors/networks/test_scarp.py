@@ -1,0 +1,66 @@
+import subprocess
+import sys
+
+import pytest
+import safetensors.torch
+import torch
+from torch.nn import functional
+
+import yaop
+from tests.builders import make_dataset
+from tests.detectors.networks.test_networks import network_of
+from tests.detectors.tiny import UNCHANGED
+from yaop.detectors.networks.network import IGNORED, PADDING, Targets
+from yaop.detectors.networks.scarp_cells import Cells
+from yaop.detectors.recipe_files import merged
+from yaop.errors import InputError
+
+TINY = {"model.pretrained": "", "model.blocks": 3, "model.frozen_blocks": 2, "training.image_px": 64}
+
+
+@pytest.mark.parametrize("name", ["scarp", "scarp-fast"])
+def test_it_overfits_a_handful_of_soil_and_rock_images(name, tmp_path):
+    dataset = make_dataset(tmp_path / "dataset", images=4, size=64, classes=("soil", "rock"), split=None)
+    settings = merged(merged(UNCHANGED, TINY), {"training.optimizer": "adamw", "training.rate": 0.004})
+    trained = yaop.train(name, dataset, tmp_path / "model", epochs=50, settings=settings)
+    assert yaop.score(dataset, yaop.predict(trained, dataset), resamples=0).ap["0.7"] > 0.8
+
+
+def test_our_dinov2_gives_the_tokens_of_transformers_own(tmp_path):
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    stock = Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, num_hidden_layers=3, image_size=518))
+    stock.save_pretrained(tmp_path)
+    ours = network_of("scarp", TINY | {"model.pretrained": str(tmp_path)}).backbone
+    images = torch.rand(1, 3, 64, 64)
+    patches = images.unflatten(3, (4, 16)).unflatten(2, (4, 16)).transpose(3, 4).reshape(1, -1, 16, 16)
+    smaller = functional.interpolate(patches, 14, mode="bicubic").reshape(1, 3, 4, 4, 14, 14).transpose(3, 4)
+    expected = stock.eval()(smaller.reshape(1, 3, 56, 56)).last_hidden_state[:, 1:]
+    for training in (True, False):
+        torch.testing.assert_close(ours.train(training)(images)[:, -384:].flatten(2).mT, expected, atol=1e-4, rtol=0)
+
+
+def test_other_weights_are_refused(tmp_path):
+    safetensors.torch.save_file({"other": torch.zeros(1)}, tmp_path / "model.safetensors")
+    with pytest.raises(InputError, match="does not hold the weights of a dinov2"):
+        network_of("scarp", TINY | {"model.pretrained": str(tmp_path)})
+
+
+def test_the_bins_that_a_cell_is_taught_give_its_box_back():
+    cells, box = Cells(320), torch.tensor([101.3, 90.0, 180.7, 133.2])
+    inside = ((cells.centres > box[:2]) & (cells.centres < box[2:])).all(1)
+    found = cells.boxes(cells.wanted_bins(box.expand(1, len(cells.centres), 4)).log())[0, inside]
+    assert (found - box).abs().max() < 0.15
+
+
+def test_an_ignored_region_is_neither_truth_nor_background():
+    network = network_of("scarp", TINY)
+    raw, whole = network(torch.rand(2, 3, 64, 64)), torch.tensor([[[0.0, 0, 64, 64]]] * 2)
+    ignored, empty = (network.losses(raw, Targets(whole, torch.full((2, 1), kind))) for kind in (IGNORED, PADDING))
+    assert sum(ignored.values()) == 0 < sum(empty.values())
+
+
+def test_it_needs_no_ultralytics():
+    code = "import sys, yaop.detectors.networks.scarp, yaop.detectors.fitting.loop; print('ultralytics' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"

@@ -1,0 +1,100 @@
+"""Scarp: a pretrained backbone under a light dense head. docs/scarp.md gives the reasons for its parts."""
+
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from yaop.arrays import Floats
+from yaop.dataset.hub.client import hub_errors
+from yaop.detectors.networks import dinov2
+from yaop.detectors.networks.network import Network, Raw, Targets
+from yaop.detectors.networks.scarp_cells import BINS, Cells
+from yaop.detectors.networks.scarp_loss import scarp_losses
+from yaop.detectors.recipe import ScarpSettings
+from yaop.errors import InputError
+
+_COARSE, _FINE = 128, 64
+"""Channels at strides of 16 and 8 px."""
+_IMAGENET_MEAN_AND_SPREAD = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+def _unit(inputs: int, outputs: int, kernel: int = 3, *, stride: int = 1, dilation: int = 1) -> nn.Module:
+    padding = (kernel - 1) * dilation // 2 if kernel > stride else 0
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+def _published_weights(name: str) -> dict[str, Tensor]:
+    if Path(name).is_dir():
+        return safetensors.torch.load_file(Path(name) / "model.safetensors")
+    with hub_errors(name):
+        from huggingface_hub import hf_hub_download
+
+        return safetensors.torch.load_file(hf_hub_download(name, "model.safetensors"))
+
+
+class Scarp(Network):
+    """Every cell of 8 px gives a quality for each class, and its distances to a box's edges as distributions."""
+
+    suppress_iou = 0.6
+    colours: Tensor
+
+    def __init__(self, settings: ScarpSettings, class_count: int, image_px: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.backbone: nn.Module
+        if settings.backbone == "dinov2":
+            self.backbone = dinov2.Dinov2(image_px, settings.blocks, settings.frozen_blocks)
+            self.coarse = _unit(dinov2.TAPS * dinov2.WIDTH, _COARSE, 1)
+            self.fine: nn.Module = nn.Sequential(_unit(3, 24, 4, stride=4), _unit(24, _FINE, stride=2))
+        else:
+            import timm
+
+            self.backbone = timm.create_model("resnet18", features_only=True, out_indices=(2, 3, 4))
+            self.fine, self.coarse, self.coarsest = _unit(128, _FINE, 1), _unit(256, _COARSE, 1), _unit(512, _COARSE, 1)
+        self.context = nn.ModuleList(_unit(_COARSE, _COARSE, dilation=dilation) for dilation in (1, 2, 4, 1))
+        self.split = nn.Conv2d(_COARSE, 4 * _FINE, 1)
+        self.detail = nn.ModuleList(_unit(_FINE, _FINE, dilation=dilation) for dilation in (1, 2))
+        self.classifier, self.edges = nn.Conv2d(_FINE, class_count, 1), nn.Conv2d(_FINE, 4 * BINS, 1)
+        # At first, nothing is a landslide and boxes are small.
+        self.classifier.bias = nn.Parameter(torch.full((class_count,), -4.0))
+        self.edges.bias = nn.Parameter((-0.15 * torch.arange(BINS)).repeat(4))
+        nn.init.normal_(self.edges.weight, std=0.01)
+        self.cells = Cells(image_px)
+        self.register_buffer("colours", torch.tensor(_IMAGENET_MEAN_AND_SPREAD).reshape(2, 3), persistent=False)
+
+    def initialise(self, box_sizes_px: Floats) -> None:
+        if not (name := self.settings.pretrained):
+            return
+        try:
+            weights = _published_weights(name)
+            if isinstance(self.backbone, dinov2.Dinov2):
+                self.backbone.load_published(weights)
+            else:
+                self.backbone.load_state_dict({key: weights[key] for key in self.backbone.state_dict()})
+        except (KeyError, RuntimeError, safetensors.SafetensorError):
+            raise InputError(f"{name} does not hold the weights of a {self.settings.backbone} backbone.") from None
+
+    def forward(self, images: Tensor) -> Raw:
+        images = (images - self.colours[0, :, None, None]) / self.colours[1, :, None, None]
+        if self.settings.backbone == "dinov2":
+            near, coarse = images, self.coarse(self.backbone(images))
+        else:
+            near, middle, far = self.backbone(images)
+            coarse = self.coarse(middle) + functional.interpolate(self.coarsest(far), scale_factor=2)
+        for unit in self.context:
+            coarse = coarse + unit(coarse)
+        fine = functional.pixel_shuffle(self.split(coarse), 2) + self.fine(near)
+        for unit in self.detail:
+            fine = fine + unit(fine)
+        quality, edges = (head(fine).flatten(2).mT.float() for head in (self.classifier, self.edges))
+        return quality, edges.unflatten(2, (4, BINS))
+
+    def decode(self, raw: Raw) -> tuple[Tensor, Tensor]:
+        return self.cells.boxes(raw[1]), raw[0].sigmoid()
+
+    def losses(self, raw: Raw, targets: Targets) -> dict[str, Tensor]:
+        return scarp_losses(raw[0], raw[1], targets, self.cells)

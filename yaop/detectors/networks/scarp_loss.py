@@ -1,0 +1,44 @@
+"""Scarp's loss. Every cell in a box learns its edges, those near the middle most, and each box weighs the same."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+from yaop.detectors.networks.network import IGNORED, Targets
+from yaop.detectors.networks.overlaps import area, centres_and_sizes, penalised_iou, shared_area
+from yaop.detectors.networks.scarp_cells import STRIDE_PX, Cells
+
+_FALL_OFF = 3
+_QUALITY_GAIN, _BOX_GAIN, _EDGE_GAIN = 2.0, 2.0, 0.4
+
+
+def _nearness(targets: Targets, cells: Cells) -> tuple[Tensor, Tensor]:
+    """Batch by labels by cells: how central each cell is in the one box that it serves. And the ignored cells."""
+    centres, sizes = centres_and_sizes(targets.xyxy[:, :, None])
+    offsets = (cells.centres - centres) / (sizes / 2).clamp(min=0.75 * STRIDE_PX)
+    inside, classes = offsets.abs().amax(-1) < 1, targets.classes[..., None]
+    nearness = torch.exp(-_FALL_OFF * offsets.square().sum(-1)) * (inside & (classes >= 0))
+    return nearness * (nearness == nearness.amax(1, keepdim=True)), (inside & (classes == IGNORED)).any(1)
+
+
+def scarp_losses(quality: Tensor, edges: Tensor, targets: Targets, cells: Cells) -> dict[str, Tensor]:
+    """A focal term on quality, which is a cell's IoU times its nearness; GIoU; and cross-entropy on the edges' bins."""
+    boxes = cells.boxes(edges)
+    with torch.no_grad():
+        nearness, ignored = _nearness(targets, cells)
+        weight, label = (nearness / (nearness.sum(-1, keepdim=True) + 1e-9)).max(1)
+        xyxy = targets.xyxy.gather(1, label[..., None].expand(-1, -1, 4))
+        shared = shared_area(boxes, xyxy)
+        sizes = [centres_and_sizes(corners)[1].clamp(min=0) for corners in (boxes, xyxy)]
+        iou = shared / (area(sizes[0]) + area(sizes[1]) - shared + 1e-6)
+        peaked = (nearness / (nearness.amax(-1, keepdim=True) + 1e-9)).amax(1)
+        is_class = targets.classes.gather(1, label)[..., None] == torch.arange(quality.shape[2], device=quality.device)
+        wanted = (iou * peaked)[..., None] * is_class
+        counted, count = ~(ignored & (weight == 0))[..., None], weight.sum().clamp(min=1)
+    focal = cross_entropy(quality, wanted, reduction="none") * (quality.sigmoid() - wanted).square() * counted
+    surprise = -(cells.wanted_bins(xyxy) * edges.log_softmax(-1)).sum(-1).mean(-1)
+    return {
+        "quality": _QUALITY_GAIN * focal.sum() / wanted.sum().clamp(min=1),
+        "box": _BOX_GAIN * ((1 - penalised_iou(boxes, xyxy, "giou")) * weight).sum() / count,
+        "edges": _EDGE_GAIN * (surprise * weight).sum() / count,
+    }
