@@ -1,4 +1,4 @@
-"""`train`, `predict` and `push-model`."""
+"""The commands that make and run detectors."""
 
 from pathlib import Path
 from typing import Annotated
@@ -20,16 +20,17 @@ from yaop.cli.output import aligned, show
 
 app = typer.Typer()
 
+TrainedArgument = Annotated[str, Argument(metavar="MODEL", help="A folder that train wrote, or hf://OWNER/NAME.")]
 MinutesOption = Annotated[float | None, Option("--minutes", help="The time that a training may take in all.")]
 EpochsOption = Annotated[int | None, Option("--epochs", help="In place of the recipe's; the nearer limit counts.")]
 PresetOption = Annotated[str | None, Option("--preset", help="paper (the default on a GPU), cpu (elsewhere) or quick.")]
 SetOption = Annotated[list[str] | None, Option("--set", help="Change a recipe's field, as in training.batch=8.")]
-DeviceOption = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N.")]
+DeviceOption = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N; to predict, also cpu-plain.")]
 
 
 @app.command()
 def train(
-    recipe: Annotated[str, Argument(help="yolov5, detr, hdl-wbf, cdcs-yolo, fixed-box, ..., or a TOML file.")],
+    recipe: Annotated[str, Argument(help="scarp, yolov5, detr, hdl-wbf, cdcs-yolo, fixed-box, ..., or a TOML file.")],
     dataset: DatasetArgument,
     output: OutputFolder,
     minutes: MinutesOption = None,
@@ -83,17 +84,18 @@ def predict(
         str,
         Argument(help="A model folder, hf://OWNER/NAME, Ultralytics .pt, a transformers model, file.py:function."),
     ],
-    source: Annotated[str, Argument(metavar="DATASET|FOLDER", help="A dataset, a folder of images or one image.")],
+    source: Annotated[str, Argument(metavar="DATASET|FOLDER", help="A dataset, a folder, an image or a raster.")],
     output: OutputFile,
     split: SplitOption = None,
     views: ViewsOption = None,
+    tile: Annotated[int | None, Option(min=0, help="Cut larger images into tiles of so many px; 0 never.")] = None,
     device: DeviceOption = "auto",
     as_json: JsonFlag = False,
 ) -> None:
     """Run a detector, and write its boxes as .json (COCO results) or .parquet."""
     import yaop
 
-    found = yaop.predict(model, source, output, split=split, views=views, device=device)
+    found = yaop.predict(model, source, output, split=split, views=views, device=device, tile_px=tile)
     result = {"output": output, **vars(found), "boxes": len(found.boxes)}
     text = f"Wrote {len(found.boxes):,} boxes on {found.images:,} images to {output}."
     if found.min_score is not None:
@@ -114,3 +116,29 @@ def push_model(
 
     pushed = publishing.push_model(model, repo, public=public, licence=licence)
     show(pushed, as_json, f"Pushed to {pushed.url} ({'private' if pushed.private else 'public'}) as {pushed.name}")
+
+
+@app.command("compile")
+def compile_(model: TrainedArgument, dataset: DatasetArgument, as_json: JsonFlag = False) -> None:
+    """Compile a model for this CPU, in the quickest precision that matches it on the dataset's val split."""
+    import yaop
+
+    done = yaop.compile_model(model, dataset)
+    rows: list[tuple[object, ...]] = [("network", "precision", "AP@0.5 lost", "COCO AP lost", "same boxes", "")]
+    rows += [
+        (name, t.precision, t.ap50_lost, t.coco_ap_lost, f"{t.agreement:.1%}", "used" if t.passed else "refused")
+        for name, verdict in done.networks.items()
+        for t in verdict.trials
+    ]
+    show(done, as_json, aligned(rows))
+
+
+@app.command()
+def export_model(model: TrainedArgument, output: OutputFile, as_json: JsonFlag = False) -> None:
+    """Write a trained network as ONNX."""
+    from yaop.errors import require_extra
+
+    require_extra("models")
+    from yaop.detectors.runtime import exporting
+
+    show({"output": exporting.export_model(model, output)}, as_json, f"Wrote {output}.")

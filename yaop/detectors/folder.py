@@ -23,6 +23,9 @@ CHECKPOINT_NAME = "checkpoint.pt"
 JOB_NAME = "unfinished.json"
 """Holds the job while it is under way."""
 
+Calibration = tuple[float, float]
+"""The slope and intercept that turn a network's log odds into those of a hit."""
+
 
 class Job(Struct, frozen=True, kw_only=True):
     """Everything that decides what a training gives."""
@@ -63,6 +66,9 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     effort: Effort
     parameters: int = 0
     min_score: float | None = None
+    calibration: Calibration | None = None
+    sides_px: tuple[int, int] | None = None
+    """The median and the greatest longer side of the training images. Far larger images are cut into tiles."""
     validation: dict[str, float] = {}
     """Empty if the dataset had no validation labels."""
     boxes: tuple[tuple[float, float, float, float, float, int], ...] = ()
@@ -97,6 +103,6 @@ def read_history(folder: Path, column: str) -> tuple[tuple[float, float], ...]:
     return tuple((float(row["epoch"]), float(row[column])) for row in rows if row.get(column))
 
 
-def write_record(path: Path, record: Job | ModelInfo) -> None:
+def write_record(path: Path, record: Struct) -> None:
     """Write JSON that a person can read too."""
     atomic.write_bytes(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")

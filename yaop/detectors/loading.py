@@ -12,8 +12,9 @@ from yaop.detectors.folder import MEMBERS_NAME, is_model, read_info
 from yaop.detectors.foreign.function import DetectFunction, FunctionDetector, load_function
 from yaop.detectors.fused import FusedDetector
 from yaop.detectors.protocol import Detector
-from yaop.detectors.recipe import FixedBoxSettings, FusionSettings
+from yaop.detectors.recipe import FixedBoxSettings, FusionSettings, NetworkSettings
 from yaop.detectors.recipe_files import is_recipe
+from yaop.detectors.tiling import MIN_TILE_PX, Tiled
 from yaop.errors import InputError, require_extra
 from yaop.evaluation.fusing import DEFAULT_IOU
 
@@ -36,6 +37,14 @@ def outside_members(folder: Path) -> list[str]:
     return [
         name for each in members for name in (outside_members(folder / each) if _OWN_MEMBER.fullmatch(each) else [each])
     ]
+
+
+def own_networks(folder: Path) -> list[Path]:
+    """The folders of the trained networks in a model: itself, or a fusion's members at any depth."""
+    info = read_info(folder)
+    if isinstance(info.job.recipe.model, NetworkSettings):
+        return [folder]
+    return [inner for each in info.members if _OWN_MEMBER.fullmatch(each) for inner in own_networks(folder / each)]
 
 
 def _on_hub(name: str) -> bool:
@@ -80,7 +89,7 @@ def absolute_name(name: str) -> str:
 
 def load_members(folder: Path, names: Iterable[str], device: str) -> list[Detector]:
     """The members of the fusion in this folder."""
-    return [load_detector(folder / name if _OWN_MEMBER.fullmatch(name) else name, device=device) for name in names]
+    return [_load(folder / name if _OWN_MEMBER.fullmatch(name) else name, device)[0] for name in names]
 
 
 def _own(folder: Path, device: str) -> Detector:
@@ -92,14 +101,10 @@ def _own(folder: Path, device: str) -> Detector:
         members = load_members(folder, info.members, device)
         return FusedDetector(info.name, info.classes, info.min_score, members, settings, info.fusion_iou or DEFAULT_IOU)
     require_extra("models")
-    from yaop.detectors.networks.device import pick_device
-    from yaop.detectors.networks.inference import NetworkDetector, placed
-    from yaop.detectors.networks.weights import load_network
+    from yaop.detectors.runtime.choosing import choose_engine
+    from yaop.detectors.runtime.detector import NetworkDetector
 
-    chosen, side = pick_device(device), info.job.recipe.training.image_px
-    return NetworkDetector(
-        info.name, info.classes, info.min_score, placed(load_network(folder, info), chosen), side, chosen
-    )
+    return NetworkDetector(info.name, info.classes, info.min_score, choose_engine(folder, info, device))
 
 
 def _library_model(path: Path, name: str, device: str) -> Detector:
@@ -115,19 +120,31 @@ def _library_model(path: Path, name: str, device: str) -> Detector:
     return TransformersDetector(path, Path(name).name, pick_device(device))
 
 
-def load_detector(model: ModelRef, *, device: str = "auto") -> Detector:
-    """The detector that a model folder, a name on the Hub, Ultralytics weights or a function makes."""
+def _load(model: ModelRef, device: str) -> tuple[Detector, tuple[int, int] | None]:
+    """The detector, and `ModelInfo.sides_px` if it is known."""
     if isinstance(model, Detector):
-        return model
+        return model, None
     if callable(model):
-        return FunctionDetector(getattr(model, "__name__", "function"), model)
+        return FunctionDetector(getattr(model, "__name__", "function"), model), None
     name = os.fspath(model)
     require_model(name)
     if function := _FUNCTION.fullmatch(name):
-        return load_function(Path(function[1]), function[2])
+        return load_function(Path(function[1]), function[2]), None
     path = model_folder(name) or Path(name)
     if is_model(path):
-        return _own(path, device)
+        return _own(path, device), read_info(path).sides_px
     if (path / "config.json").is_file() or (path.is_file() and path.suffix.lower() in (".pt", ".onnx", ".torchscript")):
-        return _library_model(path, name, device)
+        return _library_model(path, name, device), None
     raise InputError(f"{name} is not a model. {_WHAT_MODEL_IS}")
+
+
+def load_detector(model: ModelRef, *, device: str = "auto", tile_px: int | None = None) -> Detector:
+    """The detector that a model folder, a name on the Hub, Ultralytics weights or a function makes.
+
+    Images larger than `tile_px` are cut into tiles, and 0 takes each whole. By default a network that we trained cuts
+    those over twice as large as any that it learnt from, into tiles of its usual size.
+    """
+    detector, sides_px = _load(model, device)
+    if tile_px is None and sides_px:
+        return Tiled(detector, max(sides_px[0], MIN_TILE_PX), 2 * sides_px[1])
+    return Tiled(detector, tile_px, tile_px) if tile_px else detector

@@ -11,6 +11,7 @@ from yaop.dataset.manifest import is_dataset
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset, split_ref
 from yaop.dataset.truth import choose_images
 from yaop.detectors.loading import ModelRef, load_detector
+from yaop.detectors.rasters import detect_raster, is_raster
 from yaop.detectors.running import Predicted, detect_images
 from yaop.errors import InputError
 from yaop.formats.pictures import IMAGE_SUFFIXES, probe
@@ -76,20 +77,28 @@ def predict(
     split: str | None = None,
     views: str | Collection[str] | None = None,
     device: str = "auto",
+    tile_px: int | None = None,
 ) -> Predicted:
-    """Run a detector on a dataset, a folder of images or one image, and write its boxes if `output` is given.
+    """Run a detector on a dataset, a folder of images, an image or a raster, and write its boxes if `output` is given.
 
     The boxes are not cut at the detector's threshold, which goes with them. A predictions file given as the model is
     checked against the dataset, and gives its boxes on the chosen images.
     """
     target = None if output is None else predictions_path(output)
+    if isinstance(source, str | os.PathLike) and is_raster(raster := Path(source)):
+        detector = load_detector(model, device=device, tile_px=tile_px)
+        predicted = detect_raster(detector, raster)
+        if target:
+            names = dict(enumerate(detector.classes or (), 1))
+            write_predictions(target, predicted, images={stable_id(raster.name): raster.name}, categories=names)
+        return predicted
     loose = not isinstance(source, Dataset) and not is_dataset(split_ref(source)[0])
     whole = _loose_images(Path(str(source))) if loose else unlabelled(open_dataset(source))
     images, classes = choose_images(whole.images, whole.name, split=split, views=views), None
     if is_predictions_file(model):
         predicted = stored_predictions(Path(str(model)), whole, images)
     else:
-        detector = load_detector(model, device=device)
+        detector = load_detector(model, device=device, tile_px=tile_px)
         predicted, classes = (
             detect_images(detector, images, whole.files, whole.categories, whole.name),
             detector.classes,

@@ -16,12 +16,13 @@ from msgspec import structs
 from yaop import atomic
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth import Unverified, truth_of, view_kinds
+from yaop.detectors.finishing import compile_if_worthwhile, with_calibration, with_sides
 from yaop.detectors.fixed_box import FixedBox, typical_boxes
 from yaop.detectors.folder import INFO_NAME, MEMBERS_NAME, Effort, Job, ModelInfo, is_model, read_info, write_record
 from yaop.detectors.fused import fuse_members, fusion_iou
 from yaop.detectors.launcher import agreed, joined, process_place
 from yaop.detectors.loading import absolute_name, load_members, model_folder
-from yaop.detectors.recipe import FixedBoxSettings, FusionSettings, Recipe
+from yaop.detectors.recipe import FixedBoxSettings, FusionSettings, NetworkSettings, Recipe
 from yaop.detectors.recipe_files import is_recipe, load_recipe, merged
 from yaop.detectors.running import detect_truth
 from yaop.detectors.validation import validation_figures, validation_truth
@@ -104,7 +105,9 @@ def _network(order: _Order, info: ModelInfo) -> ModelInfo:
 
     device = pick_device(order.device)
     fitted = fit(order.job, order.train, order.val, order.folder, start=order.start, device=device, began=order.began)
-    return structs.replace(info, **vars(fitted)) if fitted else info
+    if fitted is None:
+        return info
+    return with_calibration(structs.replace(info, **vars(fitted)), order.folder, order.val, order.device)
 
 
 def _member(order: _Order, member: str, place: str, to_train: int) -> str:
@@ -182,7 +185,9 @@ def _carry_out(order: _Order) -> Trained:
                 info = _network(order, info)
         if first:
             info = structs.replace(info, min_score=info.validation.get("min_score", info.min_score))
-            write_record(order.folder / INFO_NAME, info)
+            write_record(order.folder / INFO_NAME, with_sides(info, order.train))
+    if first and isinstance(job.recipe.model, NetworkSettings):
+        compile_if_worthwhile(info, order.folder, order.val, order.device)
     agreed(0)
     return Trained(order.folder, read_info(order.folder), reused=False)
 

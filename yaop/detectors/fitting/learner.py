@@ -12,7 +12,6 @@ from yaop.detectors.fitting.batches import Batch
 from yaop.detectors.fitting.memory import keep_freed_memory
 from yaop.detectors.fitting.muon import Muon
 from yaop.detectors.networks.device import Device
-from yaop.detectors.networks.inference import placed
 from yaop.detectors.networks.network import Network, Raw, Targets
 from yaop.detectors.recipe import Training
 
@@ -60,7 +59,11 @@ class Learner:
     """A network in training, its optimisers, and the moving average of its weights, which is what gets judged."""
 
     def __init__(self, network: Network, settings: Training, device: Device, batch: int) -> None:
-        self.network, self.settings, self.device = placed(network, device).train(), settings, device
+        self.network, self.settings, self.device = device.placed(network).train(), settings, device
+        for module in network.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                # The average smooths these statistics along with the weights; smoothed twice, they would lag behind.
+                module.momentum = 1.0
         self.average = copy.deepcopy(network).eval()
         self.optimizers = _optimizers(network, settings, device)
         self.scaler = torch.amp.GradScaler(enabled=device.dtype == torch.float16)

@@ -23,9 +23,10 @@ from yaop.detectors.folder import CHECKPOINT_NAME, CURVES_NAME, HISTORY_NAME, SH
 from yaop.detectors.launcher import agreed, process_place
 from yaop.detectors.networks.building import build_network
 from yaop.detectors.networks.device import Device
-from yaop.detectors.networks.inference import NetworkDetector
 from yaop.detectors.networks.weights import write_weights
 from yaop.detectors.running import detect_truth
+from yaop.detectors.runtime.detector import NetworkDetector
+from yaop.detectors.runtime.plain import PlainEngine
 from yaop.detectors.validation import CRITERION, validation_figures
 from yaop.errors import InputError
 from yaop.formats.sheets import write_csv
@@ -116,7 +117,9 @@ class _Run:
 
     def _validate(self, val: Truth) -> dict[str, float]:
         before, side = time.monotonic(), self.job.recipe.training.image_px
-        detector = NetworkDetector("Validating", self.classes, None, self.learner.average, side, self.device)
+        detector = NetworkDetector(
+            "Validating", self.classes, None, PlainEngine(self.learner.average, side, self.device)
+        )
         figures = validation_figures(val, detect_truth(detector, val).boxes)
         took = time.monotonic() - before
         self.record.validating_s += took

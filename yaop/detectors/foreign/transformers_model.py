@@ -8,8 +8,8 @@ from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from yaop.arrays import Pixels
 from yaop.detectors.networks.device import Device
-from yaop.detectors.networks.inference import SCORE_FLOOR
 from yaop.detectors.networks.transformers_loading import load_pretrained
+from yaop.detectors.runtime.detector import SCORE_FLOOR
 from yaop.geometry.boxes import clip
 from yaop.records.boxes import Boxes
 

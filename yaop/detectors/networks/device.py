@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
+from yaop.detectors.networks.network import Network
 from yaop.errors import InputError
 
 
@@ -24,6 +25,11 @@ class Device:
     def autocast(self) -> AbstractContextManager[object]:
         """The block in which to run a network. CUDA graphs cannot hold cached casts."""
         return torch.autocast(self.place.type, self.dtype, self.dtype != torch.float32, cache_enabled=False)
+
+    def placed(self, network: Network) -> Network:
+        """The network on this device, laid out as its inputs are."""
+        network.to(self.place, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network
 
     def inputs(self, pixels: torch.Tensor) -> torch.Tensor:
         """A network's input from a batch of uint8 images. The channels stay last in memory, where they are quickest."""
