@@ -26,6 +26,7 @@ class MissingExtraError(YaopError, ImportError):
 _EXTRA_MODULES = {
     "models": ("torch", "transformers", "ultralytics", "albumentations"),
     "label": ("fiftyone", "rattler"),
+    "cluster": ("distributed",),
     "hub": ("datasets", "huggingface_hub"),
 }
 

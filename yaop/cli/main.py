@@ -21,6 +21,7 @@ from yaop.cli import (
     scoring,
     sites,
     splitting,
+    survey,
     versions,
 )
 from yaop.errors import YaopError
@@ -36,7 +37,7 @@ def _group(summary: str, *parts: typer.Typer) -> typer.Typer:
 
 app = _group(
     "Build landslide datasets from posed views, and judge detectors on them.",
-    *(module.app for module in (demo, labelling, qa, models, scoring, benchmark)),
+    *(module.app for module in (demo, labelling, qa, models, scoring, benchmark, survey)),
 )
 app.add_typer(_group("Plan camera views and capture them.", planning.app, rendering.app), name="capture")
 app.add_typer(
@@ -86,6 +87,24 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
+class _NoPandas:
+    """Arrow imports pandas, where it is installed, only to ask whether a list is one of its types."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("pandas is kept out of this command", name=name)
+
+
+def _is_light(arguments: list[str]) -> bool:
+    """Whether the command is sure to load no library that needs pandas: no model, no App and no Hub client."""
+    light = ("capture", "dataset", "field", "score", "compare", "qa")
+    of_the_hub = any(word in ("push", "pull", "hf", "--format=hf") or word.startswith("hf:") for word in arguments)
+    return bool(arguments) and arguments[0] in light and not of_the_hub
+
+
 def main() -> None:
     """The console script."""
+    if _is_light(sys.argv[1:]):
+        sys.meta_path.insert(0, _NoPandas)
     sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,5 @@
+"""`survey`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""From imagery of a region to a map of its landslides."""
