@@ -80,7 +80,7 @@ def test_a_drawn_box_and_a_flagged_site_are_in_the_diff_after_closing(browser, c
         form.get_by_text("Required property").wait_for(state="hidden")
         form.get_by_role("button", name="Execute").click()
         page.get_by_text("1 labels changed status").wait_for()
-        page.locator("#modal").get_by_text("earthworks").wait_for()
+        page.locator("#modal").get_by_text("earthworks", exact=True).wait_for()
 
         page.locator("[data-cy=annotate]").click()
         page.locator("[data-cy^=annotate-label-]").wait_for()
