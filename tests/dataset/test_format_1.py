@@ -1,0 +1,38 @@
+"""`format-1/` is a synthetic dataset as the first release stored it. Never rewrite it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import yaop
+from yaop.dataset.store import ROW_TYPES
+from yaop.records.table import Table
+
+HASHES = {
+    "v1": "6e791899f2a00fb1c51746187604946a80f81c3691da34c18790c400aed5fdd8",
+    "v2": "ffd63d9ba9e29f64b9921a489e8d4a6ff5808dc0520f83c501d17b35b5d516b0",
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "set")
+
+
+def test_it_opens_whole(folder):
+    checked, dataset = yaop.check(folder), yaop.open_dataset(folder)
+    assert (checked.problems, checked.versions, checked.files) == ([], 2, 6)
+    assert [category.name for category in dataset.categories] == ["landslide", "滑坡"]
+    assert [image.view.tilt for image in dataset.images if image.view] == [45]
+    assert dataset.sites.by_id["site-000"].signs == ("armchair", "back_wall")
+    assert [(visit.reason, visit.observer) for visit in dataset.visits] == [("earthworks", "team 1")]
+
+
+@pytest.mark.parametrize("tag", HASHES)
+def test_its_rows_written_anew_have_the_same_hash(folder, tmp_path, tag):
+    old = yaop.open_dataset(f"{folder}@{tag}")
+    with yaop.edit_dataset(tmp_path / "new", create=True) as new:
+        for name, row_type in ROW_TYPES.items():
+            setattr(new, name, Table.of(row_type, getattr(old, name)))
+    assert yaop.open_dataset(tmp_path / "new").hash == old.hash == HASHES[tag]
