@@ -97,7 +97,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(folder, monkeypatch):
 
 @posix_only
 def test_a_write_that_the_system_cuts_short_gets_a_message(folder):
-    limited = "from resource import *; setrlimit(RLIMIT_FSIZE, (200, 200)); from yaop.cli.main import main; main()"
+    limited = "from resource import *; setrlimit(RLIMIT_FSIZE, (200, 200)); from yaop.__main__ import main; main()"
     done = subprocess.run(
         [sys.executable, "-B", "-c", limited, "dataset", "tag", folder, "v2"], capture_output=True, text=True
     )

@@ -85,26 +85,3 @@ def run(arguments: list[str]) -> int:
     finally:
         log.handlers, log.propagate = [], True
     return 0
-
-
-class _NoPandas:
-    """Arrow imports pandas, where it is installed, only to ask whether a list is one of its types."""
-
-    @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("pandas is kept out of this command", name=name)
-
-
-def _is_light(arguments: list[str]) -> bool:
-    """Whether the command is sure to load no library that needs pandas: no model, no App and no Hub client."""
-    light = ("capture", "dataset", "field", "score", "compare", "qa")
-    of_the_hub = any(word in ("push", "pull", "hf", "--format=hf") or word.startswith("hf:") for word in arguments)
-    return bool(arguments) and arguments[0] in light and not of_the_hub
-
-
-def main() -> None:
-    """The console script."""
-    if _is_light(sys.argv[1:]):
-        sys.meta_path.insert(0, _NoPandas)
-    sys.exit(run(sys.argv[1:]))
