@@ -118,7 +118,10 @@ def test_diff_names_each_kind_of_change(folder, cli, tmp_path):
         ("removed", {}),
     ]
     assert [(one["name"], one["fields"]) for one in found["splits"]] == [("img-000.jpg", {"split": ["train", "test"]})]
-    assert [one["name"] for one in found["visits"] + found["sites"]] == ["Site 0: rejected on 2026-05-01", "<script>"]
+    assert [one["name"] for one in found["visits"] + found["sites"]] == [
+        "Site 0: rejected on 2026-05-01, earthworks",
+        "<script>",
+    ]
     assert found["images"] == []
     page = (tmp_path / "diff.html").read_text(encoding="utf-8")
     assert page.count("<image ") == 2

@@ -52,15 +52,20 @@ class Diff:
 def _label_names(dataset: Dataset, labels: Table[Any]) -> list[str]:
     images = dataset.images.arrow
     names = images["name"].take(pc.index_in(labels.arrow["image_id"], images["id"])).to_pylist()
-    columns = (labels.column(field).tolist() for field in ("category_id", "x1", "y1", "x2", "y2"))
+    columns = (labels.column(field).tolist() for field in ("category_id", "x1", "y1", "x2", "y2", "state"))
     return [
         f"{name}: {dataset.categories.by_id[category].name} at {x1:.0f},{y1:.0f},{x2:.0f},{y2:.0f}"
-        for name, category, x1, y1, x2, y2 in zip(names, *columns, strict=True)
+        + ("" if state == "accepted" else f", {state}")
+        for name, category, x1, y1, x2, y2, state in zip(names, *columns, strict=True)
     ]
 
 
 def _visit_names(dataset: Dataset, visits: Table[Any]) -> list[str]:
-    return [f"{dataset.sites.by_id[visit.site_id].name}: {visit.status} on {visit.date}" for visit in visits]
+    return [
+        f"{dataset.sites.by_id[visit.site_id].name}: {visit.status} on {visit.date}"
+        + (f", {visit.reason}" if visit.reason else "")
+        for visit in visits
+    ]
 
 
 def _plain_names(_: Dataset, table: Table[Any]) -> list[str]:
