@@ -55,11 +55,15 @@ def _scores_table(caption: str, scored: Sequence[tuple[Row, Scores]], columns: S
     )
 
 
+def _p_text(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
 def _paired_table(paired: Sequence[Paired], columns: Sequence[str]) -> TextTable:
     rows = [["Difference", *(TITLES[column] for column in columns)]]
     for pair in paired:
         tested = [pair.differences[column] for column in columns]
-        cells = [f"{each.difference:+.3f} (p {each.p_value:.3f})" for each in tested]
+        cells = [f"{each.difference:+.3f} ({_p_text(each.p_value)})" for each in tested]
         rows.append([f"{pair.first} minus {pair.second}", *cells])
     return TextTable("Paired differences on the test split, with p-values not corrected for their number", rows)
 

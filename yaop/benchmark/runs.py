@@ -121,7 +121,10 @@ def _facts_path(predictions: Path) -> Path:
 def _from_file(entry: Entry, stage: Stage, path: Path) -> Run:
     facts = read_json(_facts_path(path), Facts) if _facts_path(path).is_file() else Facts()
     images = stage.test.images.upsert(stage.val.images) if stage.val else stage.test.images
-    return Run(entry, stage, stored_predictions(path, unlabelled(stage.dataset), images), facts)
+    run = Run(entry, stage, stored_predictions(path, unlabelled(stage.dataset), images), facts)
+    if not len(run.on(stage.test).boxes):
+        log.warning(f"{path} has no boxes on the test images, so {entry.name} scores 0.")
+    return run
 
 
 def _from_model(entry: Entry, stage: Stage, model: str, device: str, stored: Path) -> Run:

@@ -39,7 +39,8 @@ class Device:
         if self.is_gpu:
             name = torch.cuda.get_device_name(self.place)
         else:
-            name = f"{torch.get_num_threads()} threads of {_processor().get('cpu_name') or platform.machine()}"
+            threads = torch.get_num_threads()
+            name = f"{threads} thread{'s' * (threads > 1)} of {_processor().get('cpu_name') or platform.machine()}"
         return f"{name}, {str(self.dtype).removeprefix('torch.')}"
 
 
