@@ -25,8 +25,8 @@ def test_a_named_size_outranks_the_preset_of_the_recipe_that_it_extends():
 
 def test_a_users_file_changes_only_what_it_names(tmp_path):
     path = tmp_path / "mine.toml"
-    path.write_text('extends = "cdcs-yolo"\r\n[model]\r\nattention = "se"\r\n', encoding="utf-8-sig")
-    recipe = load_recipe(path, "cpu", parse_settings(["training.batch = 3", "model.box_loss=eiou"]))
+    path.write_text('extends = "cdcs-yolo"\r\n[model]\r\nattention = "SE"\r\n', encoding="utf-8-sig")
+    recipe = load_recipe(path, "cpu", parse_settings(["training.batch = 3", "model.box_loss=EIoU"]))
     assert (recipe.name, recipe.model.attention, recipe.model.box_loss) == ("mine", "se", "eiou")
     assert (recipe.training.batch, recipe.model.ghost) == (3, True)
 

@@ -15,6 +15,8 @@ from yaop.formats.text import read_text
 SHIPPED = Path(__file__).with_name("recipes")
 PRESETS = ("paper", "cpu", "quick")
 _MAX_EXTENDS = 16
+_CHOICES = frozenset({"kind", "size", "anchors", "attention", "box_loss", "backbone", "method", "optimizer"})
+"""Fields that take one of a few words, which papers and people write as CBAM or SIoU."""
 
 Tree = dict[str, Any]
 
@@ -47,14 +49,14 @@ def is_recipe(name: str) -> bool:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Tree:
-    """`base` with `changes` laid over it, table by table. A dotted key reaches into a table."""
+    """`base` with `changes` laid over it, table by table. A dotted key reaches into a table; choices lose case."""
     result = dict(base)
     for dotted, value in changes.items():
         key, dot, rest = dotted.partition(".")
         value = {rest: value} if dot else value
         if isinstance(value, Mapping):
             value = merged(result[key] if isinstance(result.get(key), dict) else {}, value)
-        result[key] = value
+        result[key] = value.strip().lower() if key in _CHOICES and isinstance(value, str) else value
     return result
 
 
@@ -95,6 +97,6 @@ def load_recipe(name: str | os.PathLike[str], preset: str, settings: Mapping[str
         shared = {table: tree.pop(table) for table in ("training", "augmentation") if table in tree}
         tree = merged(tree, {"members.all": shared})
     try:
-        return msgspec.convert(tree, Recipe)
+        return msgspec.convert(tree, Recipe, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"recipe {name}: {str(error).replace('$.', '')}. docs/training.md lists the fields.") from None
