@@ -150,7 +150,8 @@ def test_flagged_frames_are_kept_and_a_later_recording_replaces_them(trip):
     black = np.zeros((96, 96, 3), np.uint8)
     for number, pixels in {1: black, 2: black, 3: tile_missing, 4: picture(0, (128, 72))}.items():
         trip.frame(number).write_bytes(encode(pixels, ".png"))
-    assert trip.ingest().flagged == {"blank": ids[1:3], "loading": [ids[3]], "wrong-aspect": [ids[4]]}
+    expected = {"blank": ids[1:3], "loading": [ids[3]], "imagery-gaps": [], "wrong-aspect": [ids[4]]}
+    assert trip.ingest().flagged == expected
     (wide,) = (image for image in yaop.open_dataset(trip.dataset).images if "wrong-aspect" in image.flags)
     assert (wide.width_px, wide.height_px) == (wide.view.width_px, wide.view.height_px) == (128, 72)
     for path in trip.frames.rglob("*.png"):
@@ -203,3 +204,11 @@ def test_blurred_tiles_are_loading_and_a_sky_is_not():
     assert frame_flags(blurred, scenes.view_at()) == ("loading",)
     assert frame_flags(with_sky, scenes.view_at(tilt=70)) == ()
     assert frame_flags(with_sky, scenes.view_at(tilt=30)) == ("loading",)
+
+
+def test_still_water_is_sound_and_black_ground_is_a_gap():
+    river, gap = picture(0, (384, 384)), picture(0, (384, 384))
+    river[192:] = (np.random.default_rng(0).random((192, 384, 1)) < 0.25).repeat(3, axis=2) + np.uint8(170)
+    gap[192:] = 0
+    assert frame_flags(river, scenes.view_at()) == ()
+    assert frame_flags(gap, scenes.view_at()) == ("imagery-gaps",)

@@ -7,14 +7,15 @@ import cv2
 import numpy as np
 
 from yaop.arrays import Floats32, Pixels
-from yaop.formats.frame_quality import BLANK, blankness, blurriness
+from yaop.dataset.projection import IMAGERY_GAPS
+from yaop.formats.frame_quality import BLANK, blackness, blankness, unloaded
 from yaop.formats.pictures import read_pixels
 from yaop.geometry.camera import focal_px
 from yaop.records.rows import View
 
-FLAGS = ("blank", "loading", "wrong-aspect")
+FLAGS = ("blank", "loading", IMAGERY_GAPS, "wrong-aspect")
 
-_LOADING_SHARE = 0.1
+_FLAWED_SHARE = 0.1
 _ASPECT_TOLERANCE = 0.01
 _HAZE_FROM_TILT = 75
 _THUMBNAIL_PX = 64
@@ -30,11 +31,10 @@ def _ground_rows(pixels: Pixels, view: View) -> Pixels:
 def frame_flags(pixels: Pixels, view: View) -> tuple[str, ...]:
     """Those of `FLAGS` that a frame of this view earns. Earth shows a tile that has not loaded as flat or blurred."""
     ground = _ground_rows(pixels, view)
-    flat = blankness(ground)
-    blank = flat >= BLANK
-    loading = not blank and flat + blurriness(ground) >= _LOADING_SHARE
+    blank = blankness(ground) >= BLANK
+    loading, gaps = (not blank and measure(ground) >= _FLAWED_SHARE for measure in (unloaded, blackness))
     stretch = pixels.shape[1] / pixels.shape[0] / (view.width_px / view.height_px)
-    earned = (blank, loading, abs(stretch - 1) > _ASPECT_TOLERANCE)
+    earned = (blank, loading, gaps, abs(stretch - 1) > _ASPECT_TOLERANCE)
     return tuple(flag for flag, holds in zip(FLAGS, earned, strict=True) if holds)
 
 

@@ -1,4 +1,4 @@
-"""How much of a picture is blank or blurred, measured square by square."""
+"""How much of a picture is blank, black or not loaded, measured square by square."""
 
 import cv2
 import numpy as np
@@ -10,7 +10,13 @@ BLANK = 0.9
 
 _SQUARES = 12
 _FLAT_LEVELS = 0.75
-_BLURRED_RATIO = 0.125
+_ONE_COLOUR_LEVELS = 0.25
+"""Less than even still water has."""
+_BLACK_LEVELS = 8
+_ROUNDING_LEVELS = 0.7
+"""The fine detail that rounding to 8 bits and JPEG leave in a smooth picture."""
+_COARSE_LEVELS = 1.5
+_BLURRED_RATIO = 0.08
 
 
 def _square_means(values: Floats32) -> Floats32:
@@ -34,8 +40,15 @@ def blankness(pixels: Pixels) -> float:
     return float(np.mean(np.maximum(_detail(grey, 1), _detail(grey, 4)) < _FLAT_LEVELS))
 
 
-def blurriness(pixels: Pixels) -> float:
-    """The share of the picture that has coarse detail but no fine detail, as imagery enlarged several times has."""
+def blackness(pixels: Pixels) -> float:
+    """The share of the picture that is black, as ground with no imagery is."""
+    return float(np.mean(_square_means(_grey(pixels)) <= _BLACK_LEVELS))
+
+
+def unloaded(pixels: Pixels) -> float:
+    """The share of the picture that is one colour but black, or has coarse detail and no fine, as enlarged tiles do."""
     grey = _grey(pixels)
-    coarse = _detail(grey, 8)
-    return float(np.mean((coarse >= _FLAT_LEVELS) & (_detail(grey, 2) < _BLURRED_RATIO * coarse)))
+    coarsest = _detail(grey, 16)
+    coarse, fine = np.maximum(_detail(grey, 8), coarsest / 2), _detail(grey, 2) - _ROUNDING_LEVELS
+    blurred = (coarsest >= _COARSE_LEVELS) & (fine < _BLURRED_RATIO * coarse)
+    return float(np.mean((blurred | (_detail(grey, 4) < _ONE_COLOUR_LEVELS)) & (_square_means(grey) > _BLACK_LEVELS)))
