@@ -49,6 +49,12 @@ def open_picture(source: bytes | Path, place: object) -> Iterator[Image.Image]:
         except Image.DecompressionBombError:
             raise InputError(too_large) from None
         except UnidentifiedImageError:
+            file.seek(0)
+            if file.read(2) in (b"II", b"MM"):
+                raise InputError(
+                    f"{place} is a TIFF that is damaged, or whose bands are not those of an RGB picture. "
+                    "Make one with, for example, `gdal_translate -of PNG -ot Byte -scale -b 1 -b 2 -b 3`."
+                ) from None
             raise InputError(f"{place} is not a JPEG, PNG, TIFF, BMP or WebP image.") from None
         except (OSError, SyntaxError, EOFError) as error:
             raise InputError(f"{place} is a damaged image: {error}.") from None

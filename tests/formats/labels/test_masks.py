@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 import yaop
+from tests.capture.scenes import write_raster
 from tests.formats.labels.sources import boxes, column, picture
 
 BOXES = [("landslide", 8, 16, 32, 40), ("landslide", 56, 48, 72, 64)]
@@ -22,6 +23,9 @@ def mask(path, first=255, second=255, dtype=np.uint8):
         ("train/images/1.jpg", "train/masks/1.png", 255, np.uint8),
         ("img/train/1.tif", "label/train/1.tif", 1, np.float32),
         ("train/1.png", "train/1_mask.png", True, bool),
+        ("train/1_sat.jpg", "train/1_mask.png", 255, np.uint8),
+        ("train/Images/1.jpg", "train/GroundTruth/1.png", 255, np.uint8),
+        ("train/影像/img_1.jpg", "train/标签/1.png", 255, np.uint8),
         ("train_images/1.jpg", "train_masks/1.jpg", 255, np.uint8),
         ("TrainData/img/image_1.png", "TrainData/mask/mask_1.png", (128, 0, 0), np.uint8),
     ],
@@ -71,3 +75,10 @@ def test_a_mask_of_another_size_is_scaled_to_its_image(source, out, load):
     mask(source / "masks/a.png")
     load()
     assert boxes(out)["a.png"][0] == ("landslide", 16, 32, 64, 80)
+
+
+def test_a_multispectral_image_is_refused_with_a_way_out(source, load):
+    mask(source / "mask/1.png")
+    write_raster(source / "img/1.tif", lambda east, _: np.ones((4, *east.shape)), cell_m=100, dtype="uint16")
+    with pytest.raises(yaop.InputError, match="gdal_translate"):
+        load()

@@ -89,3 +89,13 @@ def test_fractions_need_their_images(source, load):
     write(source / "a.txt", ROW)
     with pytest.raises(yaop.InputError, match="--images"):
         load()
+
+
+def test_an_empty_name_does_not_shift_the_classes_and_accents_have_one_spelling(source, load):
+    picture(source / "a.jpg")
+    write(source / "a.txt", "0 0.5 0.5 0.2 0.2\n")
+    write(source / "data.yaml", "names:\n  0:\n  1: rock\n")
+    with pytest.raises(yaop.InputError, match="must name every class"):
+        load()
+    write(source / "data.yaml", "names: [e\u0301boulis]\n")
+    assert load().classes == ["\u00e9boulis"]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from yaop.errors import InputError
+from yaop.formats.labels.labelset import class_name
 from yaop.formats.labels.tree import Tree
 from yaop.formats.text import read_text
 
@@ -31,8 +32,8 @@ def _yaml_names(path: Path) -> list[str]:
     names = read_yaml(path).get("names")
     if isinstance(names, dict):
         names = [names.get(str(number)) for number in range(len(names))]
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise InputError(f"{path}: `names` must list the classes, or number them from 0 with no gaps.")
+    if not isinstance(names, list) or not all(isinstance(name, str) and name.strip() for name in names):
+        raise InputError(f"{path}: `names` must name every class in a list, or number them from 0 with no gaps.")
     return names
 
 
@@ -46,7 +47,7 @@ def class_names(classes: Classes) -> list[str]:
         names = read_text(path, MAX_LIST_BYTES).splitlines()
     else:
         names = classes.split(",")
-    return [name.strip() for name in names if name.strip()]
+    return [class_name(name) for name in names if name.strip()]
 
 
 def is_class_list(path: str) -> bool:

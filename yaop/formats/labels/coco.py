@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from yaop.arrays import Floats, Ints
 from yaop.errors import InputError
 from yaop.formats.json_rows import Bbox, are_whole, decode_loosely, float_columns
-from yaop.formats.labels.labelset import MAX_COORDINATE_PX, Account, Entry, LabelSet, bounds, listed_entry
+from yaop.formats.labels.labelset import MAX_COORDINATE_PX, Account, Entry, LabelSet, bounds, class_name, listed_entry
 from yaop.formats.labels.layout import split_of_file, split_of_path
 from yaop.formats.labels.run_lengths import run_length_box
 from yaop.formats.labels.tree import Tree
@@ -144,7 +144,7 @@ def _class_positions(categories: list[CocoCategory], used: Ints, classes: dict[s
     # Roboflow lists an unused parent class, often under its child's name: the one in use keeps the name and the id.
     for index in np.argsort(counts == 0, kind="stable").tolist():
         category = categories[index]
-        name = str(category.id if category.name in (None, "") else category.name).strip()
+        name = class_name(str(category.id if category.name in (None, "") else category.name))
         names[index] = f"{name} ({category.id})" if counts[index] and name in names.values() else name
         classes.setdefault(names[index], None if category.id in classes.values() else category.id)
     positions = {name: position for position, name in enumerate(classes)}

@@ -11,6 +11,7 @@ from yaop.formats.labels.labelset import (
     Collector,
     LabelSet,
     bounds,
+    class_name,
     listed_entry,
     number,
     size_px,
@@ -50,7 +51,7 @@ def read_cvat(tree: Tree, paths: list[str], account: Account) -> LabelSet:
     """The labels of CVAT files. Every shape that has an area becomes the box around it."""
     roots = {path: parse_xml(read_bytes(Path(tree.files[path])), tree.files[path]) for path in paths}
     names = (name.text or "" for root in roots.values() for name in root.iterfind("meta//labels/label/name"))
-    collector = Collector(account, list(dict.fromkeys(filter(None, map(str.strip, names)))))
+    collector = Collector(account, list(dict.fromkeys(filter(None, map(class_name, names)))))
     for path, root in roots.items():
         place, (folder, _, file_name) = tree.files[path], path.rpartition("/")
         if root.find("track") is not None:

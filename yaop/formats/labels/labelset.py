@@ -1,6 +1,7 @@
 """What every reader hands back: images as the label files speak of them, and their boxes."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -58,6 +59,11 @@ def listed_entry(place: str, folder: str, file_name: str, width_px: int, height_
     path = tidy(file_name)
     name = None if is_absolute(file_name) else path.removeprefix("images/")
     return Entry(place, f"{folder}/{path}" if folder else path, width_px, height_px, name)
+
+
+def class_name(text: str) -> str:
+    """A class's name with its accents spelt one way, since macOS and Windows tools differ in that."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 class Account:
@@ -134,7 +140,7 @@ class Collector:
         area: float = math.nan,
     ) -> None:
         """Add a box to the last entry."""
-        if not (name := (name or "").strip()):
+        if not (name := class_name(name or "")):
             raise InputError(f"{place} has no class name.")
         x1, y1, x2, y2 = corners
         if not abs(x1) + abs(y1) + abs(x2) + abs(y2) < MAX_COORDINATE_PX:

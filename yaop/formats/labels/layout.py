@@ -12,7 +12,8 @@ NO_SPLIT = "default"
 """CVAT's folder for images that are in no split."""
 
 MASK_FOLDERS = frozenset({"mask", "masks", "label", "labels", "gt", "gts", "ann", "anns", "annotation", "annotations"})
-_IMAGE_FOLDERS = frozenset({"images", "image", "img", "imgs", "jpegimages", "data", "obj"})
+MASK_FOLDERS |= {"groundtruth", "ground_truth", "ground truth", "标签", "掩膜"}
+_IMAGE_FOLDERS = frozenset({"images", "image", "img", "imgs", "jpegimages", "data", "obj", "影像", "图像"})
 _KNOWN_SUFFIXES = IMAGE_SUFFIXES | {".txt", ".xml", ".json"}
 _SUFFIXES = re.compile(rf"(?:\.(?:{'|'.join(suffix[1:] for suffix in _KNOWN_SUFFIXES)})){{1,2}}$")
 _SPLIT_FOLDER = re.compile(r"(?:obj_)?([a-z]+?)(?:[ _-]?(?:\d{4}|data|set|images|labels|masks))?")

@@ -20,6 +20,7 @@ from yaop.formats.pictures import IMAGE_SUFFIXES, open_picture
 
 MAX_VALUES = 256
 _MARK = re.compile(r"[_.-](mask|label|gt|seg)$|^(mask|label|gt)[_-]", re.IGNORECASE)
+_IMAGE_MARK = re.compile(r"[_.-](image|img|sat|rgb)$|^(image|img)[_-]")
 _MASK_FOLDER = re.compile(r"(?:.*[ _-])?(masks?|labels?)|segmentationclass")
 _NEGATIVE_FOLDER = re.compile(r"(^|/)(non?[ _-]?landslides?|negatives?|backgrounds?)/", re.IGNORECASE)
 _ELEVATION_FOLDER = re.compile(r"(^|/)(dem|dsm|slope)s?/", re.IGNORECASE)
@@ -99,13 +100,19 @@ def _names(masks: list[_Patches], classes: list[str], source: Path) -> dict[int,
     )
 
 
-def _entry(path: str, file: str, mask: _Patches) -> Entry:
+def _unmarked(path: str, mark: re.Pattern[str]) -> tuple[str, ...]:
+    *folders, stem = pairing_key(path)
+    return (*folders, mark.sub("", stem))
+
+
+def _entry(path: str, file: str, mask: _Patches, marked_images: dict[tuple[str, ...], str]) -> Entry:
     *folders, name = path.split("/")
-    # `train_masks` pairs with `train_images`, and `mask_1` with `1` or with `image_1`.
+    # `train_masks` pairs with `train_images`, and `mask_1` with `1`, with `image_1` or with `1_sat`.
     folder = "".join(f"{part}/" for part in folders if part.lower() != "segmentationclass")
     stem = split_suffix(name)[0]
+    bare = marked_images.get(_unmarked(folder + name, _MARK)) or folder + _MARK.sub("", stem)
     other = re.sub("(?i)^(mask|label|gt)(?=[_-])", "image", stem)
-    return Entry(file, f"{folder}{other}.png", mask.width_px, mask.height_px, other_path=folder + _MARK.sub("", stem))
+    return Entry(file, f"{folder}{other}.png", mask.width_px, mask.height_px, other_path=bare)
 
 
 def read_masks(tree: Tree, paths: list[str], account: Account, classes: list[str] | None = None) -> LabelSet:
@@ -120,9 +127,12 @@ def read_masks(tree: Tree, paths: list[str], account: Account, classes: list[str
     masks = for_each_file(_patches, [tree.files[path] for path in chosen], "Reading masks")
     names = _names(masks, classes or declared_classes(tree), tree.source)
     collector = Collector(account, [name for name in dict.fromkeys(names.values()) if name != "-"])
+    # An image with no mark comes last, and so wins over a marked one.
+    by_mark = sorted(tree.images, key=lambda path: _unmarked(path, _IMAGE_MARK) == pairing_key(path))
+    marked_images = {_unmarked(path, _IMAGE_MARK): path for path in by_mark}
     for path, mask in zip(chosen, masks, strict=True):
         file = tree.files[path]
-        collector.entries.append(_entry(path, file, mask))
+        collector.entries.append(_entry(path, file, mask, marked_images))
         account.note("Masks with soft edges, cut at half their brightest value", file, mask.thresholded)
         for value, patches in mask.by_value.items():
             for x, y, width, height, area in patches.tolist():
