@@ -1,3 +1,4 @@
+import re
 import zipfile
 from datetime import date, datetime
 from itertools import permutations
@@ -13,6 +14,7 @@ from PIL.ExifTags import GPS, IFD
 
 import yaop
 from tests.builders import make_dataset
+from tests.capture.scenes import rendered_dataset
 from yaop.curation.field.route import driving_order, on_globe
 
 # West to east along one valley in Shaanxi, in another order than their ids.
@@ -147,3 +149,50 @@ def test_a_photo_goes_to_the_site_that_the_form_names_and_nearness_only_proposes
     assert (visit.site_id, len(visit.photos), visit.lon, visit.lat) == ("site-000", 1, 109.04, 37)
     assert yaop.check(folder).files == 6
     assert 'photo "IMG_9"' in submit("site,result,date,photos\nsite-000,yes,2026-05-01,IMG_9\n").err
+
+
+def test_a_photo_beside_the_form_is_proposed_too(tmp_path, submit):
+    photograph(tmp_path / "trip/photos/near.jpg", 0.6, "blue")
+    photograph(tmp_path / "trip/far.jpg", 50.0, "red")
+    (tmp_path / "trip/broken.jpg").write_bytes(b"")
+    (loose,) = submit("site,result,date\nsite-000,yes,2026-05-01\n").json["loose_photos"]
+    assert loose["nearest_site"] == "site-002"
+
+
+def test_a_year_of_two_digits_that_may_come_first_is_not_guessed(folder, submit):
+    unclear = "site,result,date\nsite-000,yes,25.3.15\n"
+    assert "2015-03-25 or 2025-03-15" in submit(unclear).err
+    submit(unclear + "site-001,yes,25.3.2\n")
+    submit("site,result,date\nsite-002,yes,25年3月16日\n")
+    assert [day for _, _, day, _ in visits(folder)] == ["2025-03-15", "2025-03-02", "2025-03-16"]
+
+
+def test_dashes_are_empty_cells_and_headings_are_believed(folder, submit):
+    header = "site,result,date,reason,photos,lat (GCJ-02),lon (GCJ-02)\n"
+    done = submit(header + "site-000,yes,2026-05-01,-,无,37,109\nsite-001,no,2026-05-01,n/a,/,-,-\nsite-002,,-,-,,,\n")
+    assert done.json["not_visited"] == 1
+    first, second = yaop.open_dataset(folder).visits
+    assert 108.99 < first.lon < 108.998
+    assert (first.reason, second.reason, second.lon) == (None, None, None)
+    assert "the latitude is empty" in submit(header + "site-000,yes,2026-05-01,,,,109\n").err
+
+
+def test_a_form_that_was_completed_later_fills_gaps_and_an_outranked_row_is_mentioned(folder, submit, caplog):
+    header = "site,result,date,material,signs\n"
+    submit(header + "site-000,yes,2026-05-01,rock,\n")
+    submit(old := header + "site-000,yes,2026-05-01,soil,Back wall; 圈椅状\n")
+    site = yaop.open_dataset(folder).sites.by_id["site-000"]
+    assert (site.material, site.signs) == ("rock", ("armchair", "back_wall"))
+    submit(header + "site-000,no,2026-05-01,,\n")
+    assert "site-000, rejected on 2026-05-01" in submit(old).err + caplog.text
+
+
+def test_a_bare_point_is_marked_on_its_sheet_and_a_sheet_is_one_page(tmp_path, browser):
+    with yaop.edit_dataset(rendered_dataset(tmp_path / "scene")) as dataset:
+        dataset.labels = dataset.labels.without(dataset.labels.column("id"))
+        dataset.sites = dataset.sites.upsert(replace(site, description="Long. " * 99) for site in dataset.sites)
+    kit = yaop.export_field_kit(dataset.root, tmp_path / "kit")
+    page = browser.new_page()
+    page.goto((tmp_path / "kit/sheets.html").as_uri())
+    assert page.locator("section:has(rect)").count() == kit.sites
+    assert len(re.findall(rb"/Type /Page\b", page.pdf(format="Letter"))) == kit.sites

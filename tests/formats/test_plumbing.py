@@ -11,7 +11,7 @@ from PIL import Image
 
 from yaop.errors import InputError
 from yaop.formats.archive import unpacked
-from yaop.formats.cells import date_readings, parse_number
+from yaop.formats.cells import date_readings, likely_days, parse_number
 from yaop.formats.names import safe_name
 from yaop.formats.pictures import encode, probe, read_pixels
 from yaop.formats.sheets import read_sheet, write_csv
@@ -78,13 +78,14 @@ def test_unclear_numbers_are_refused(text):
         "20260325",
         "2026年3月25日",
         "25.03.26",
+        "26年3月25日",
         "3/25/2026",
         "25 Mar 2026",
         "46106",
     ],
 )
 def test_dates_in_any_spelling(text):
-    assert set(date_readings(text).values()) == {date(2026, 3, 25)}
+    assert likely_days(date_readings(text)) == {date(2026, 3, 25)}
 
 
 @pytest.mark.parametrize("text", ["March 2026", "3/25", "Tuesday", "31/31/2026", "", "260325"])

@@ -32,7 +32,9 @@ def import_(
     dataset: FolderArgument,
     form: Annotated[Path, Argument(help="The filled form, XLSX or CSV.")],
     photos: Annotated[Path | None, Option(help="The folder of photos, if it is not the form's.")] = None,
-    date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="How to read a date like 03/04/2026.")] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, Option(help="How to read a date like 03/04/2026.")
+    ] = None,
     crs: Annotated[Literal["wgs84", "gcj02"], Option(help="What the typed positions are in.")] = "wgs84",
     as_json: JsonFlag = False,
 ) -> None:

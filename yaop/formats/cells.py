@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Literal
 
@@ -10,10 +11,17 @@ from dateutil import parser
 
 from yaop.errors import InputError
 
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DATE_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
+_NOTHING = frozenset({"", "-", "--", "–", "—", "/", "n/a", "na", "none", "null", "无"})
+
+
+def is_blank(text: str) -> bool:
+    """Whether a cell is empty, or holds only a mark that says so."""
+    return unicodedata.normalize("NFKC", text).lower() in _NOTHING
 
 
 def parse_number(text: str, place: object, what: str, *, below_1000: bool = False) -> float:
@@ -38,12 +46,13 @@ def parse_number(text: str, place: object, what: str, *, below_1000: bool = Fals
 
 
 def date_readings(text: str) -> dict[DateOrder, date]:
-    """What a whole date means if days come before months, and if after. An order that cannot be is left out."""
+    """What a whole date means in each order of day, month and year. An order that cannot be is left out."""
     plain = unicodedata.normalize("NFKC", text).strip()
     if re.fullmatch(r"\d{5}(\.\d+)?", plain):
-        return dict.fromkeys(("dmy", "mdy"), _SPREADSHEET_EPOCH + timedelta(int(float(plain))))
+        return dict.fromkeys(DATE_ORDERS, _SPREADSHEET_EPOCH + timedelta(int(float(plain))))
+    plain = re.sub(r"^(?=\d\d\s*年)", "20", plain)
     plain = re.sub(r"\s*[年月]\s*", "-", re.sub(r"\s*[日号]", " ", plain)).strip()
-    short = re.match(r"(\d{1,2})[./\- ]+(\d{1,2})[./\- ]+(\d{4}|\d{2})\b", plain)
+    short = re.match(r"(\d{1,2})[./\- ]+(\d{1,2})[./\- ]+(\d{4}|\d{1,2})\b", plain)
     if short is None:
         try:
             # A part that the text leaves out comes from the default, so two defaults reveal it.
@@ -52,13 +61,23 @@ def date_readings(text: str) -> dict[DateOrder, date]:
             }
         except (ValueError, OverflowError):
             return {}
-        return dict.fromkeys(("dmy", "mdy"), days.pop()) if len(days) == 1 and not re.fullmatch(r"\d{6}", plain) else {}
-    first, second, year = (int(part) for part in short.groups())
-    orders: dict[DateOrder, tuple[int, int]] = {"dmy": (second, first), "mdy": (first, second)}
+        return dict.fromkeys(DATE_ORDERS, days.pop()) if len(days) == 1 and not re.fullmatch(r"\d{6}", plain) else {}
     readings = {}
-    for order, (month, day) in orders.items():
-        try:
-            readings[order] = date(year + 2000 * (year < 100), month, day)
-        except ValueError:
-            continue
+    for order in DATE_ORDERS:
+        year, month, day = (short[order.index(part) + 1] for part in "ymd")
+        with suppress(ValueError):
+            if len(year) > 1:
+                readings[order] = date(int(year) + 2000 * (len(year) == 2), int(month), int(day))
     return readings
+
+
+def likely_days(readings: dict[DateOrder, date]) -> set[date]:
+    """The days that a recent date may mean. Few write the year first in two digits, so that reading must be the latest.
+
+    So 25.03.26 is in 2026, and 26.03.15 may be in 2015 or in 2026.
+    """
+    usual = {day for order, day in readings.items() if order != "ymd"}
+    year_first = readings.get("ymd")
+    if year_first is None or (usual and not min(usual) < year_first <= date.today() + timedelta(1)):
+        return usual
+    return usual | {year_first}

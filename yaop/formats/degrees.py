@@ -25,10 +25,19 @@ _ANGLE = re.compile(
     )?\s*(?P<after>{_HEMISPHERE})?""",
     re.VERBOSE,
 )
+_SOUTH_OR_WEST = re.compile(r"[(\[]\s*(?:decimal )?(?:degrees?|deg|dd|[°o])?[ ,.]*(s|south|w|west)\s*[)\]]")
 
 
-def parse_degrees(text: str, axis: Axis) -> float:
-    """Signed degrees, of any size. Raises ValueError with a reason that follows the value's name in a sentence."""
+def says_gcj02(heading: str) -> bool:
+    """Whether a column's heading declares the coordinates of Chinese maps."""
+    return bool(re.search("gcj|火星|高德|腾讯", unicodedata.normalize("NFKC", heading).lower()))
+
+
+def parse_degrees(text: str, axis: Axis, heading: str = "") -> float:
+    """Signed degrees, of any size. A heading such as `Latitude (°S)` gives the hemisphere of a value with none.
+
+    Raises ValueError with a reason that follows the value's name in a sentence.
+    """
     plain = " ".join(unicodedata.normalize("NFKC", text).lower().split())
     if re.fullmatch(r"[-+]?\d+(\.\d+)?e[-+]\d\d?", plain):
         return float(plain)
@@ -37,7 +46,8 @@ def parse_degrees(text: str, axis: Axis) -> float:
     parts = [float(part.replace(",", ".")) for part in angle.group("degrees", "minutes", "seconds") if part]
     if any(part > 60 for part in parts[1:]) or any(part % 1 for part in parts[:-1]):
         raise ValueError(f'"{text}" has minutes or seconds above 60, or a fraction before its last part')
-    letter = _LETTER_OF.get(angle["before"] or angle["after"])
+    noted = _SOUTH_OR_WEST.search(unicodedata.normalize("NFKC", heading).lower())
+    letter = _LETTER_OF.get(angle["before"] or angle["after"] or (noted[1] if noted else ""))
     if letter and (letter in "NS") != (axis == "lat"):
         other = "longitude" if axis == "lat" else "latitude"
         raise ValueError(f'"{text}" is a {other}: latitude and longitude are swapped')

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 from yaop import atomic
@@ -36,6 +36,7 @@ class Columns:
     """Of the rows, as a spreadsheet shows them."""
     cells: dict[str, list[str]]
     others: dict[str, list[str]]
+    headings: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class SheetRow:
     """Under the caller's column names, for the columns that the file has."""
     others: dict[str, str]
     """The other filled cells, under their own headings."""
+    headings: dict[str, str]
+    """The file's own heading of each of `cells`, whose note in brackets may say how to read it."""
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -116,14 +119,26 @@ def _csv_table(path: Path, header: _Header) -> Iterator[list[str]]:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Is a quotation mark left open?") from None
 
 
+def _headings(row: list[str], upper: list[str], header: _Header) -> list[str]:
+    """In a header of two rows, a heading that is merged over both is stored in the upper one. A title is one cell."""
+    own, upper = list(map(str.strip, row)), list(map(str.strip, upper))
+    if sum(map(bool, upper)) < 2:
+        return own
+    taken = {header.names.get(heading_key(heading)) for heading in own} - {None}
+    return [
+        heading or ("" if header.names.get(heading_key(above)) in taken else above)
+        for heading, above in zip_longest(own, upper, fillvalue="")
+    ]
+
+
 def _below_header(place: str, top: list[list[str]], rest: Iterator[list[str]], header: _Header) -> Columns:
     too_large = f"{place} is past the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns."
     above = next(index for index, row in enumerate(top) if not header.missing(row))
-    headings = [heading.strip() for heading in top[above]]
+    headings = _headings(top[above], top[above - 1] if above else [], header)
     if (width := len(headings)) > MAX_COLUMNS:
         raise InputError(too_large)
     # One flat list, since a list kept for every row would keep the garbage collector busier than the reading does.
-    sheet, flat = Columns(place, [], {}, {}), list[str]()
+    sheet, flat = Columns(place, [], {}, {}, {}), list[str]()
     for number, row in enumerate(chain(top[above + 1 :], rest), above + 2):
         if number > MAX_ROWS:
             raise InputError(too_large)
@@ -142,7 +157,7 @@ def _below_header(place: str, top: list[list[str]], rest: Iterator[list[str]], h
         if name in sheet.cells:
             raise InputError(f'{place}: "{heading}" and an earlier column both mean {name}. Rename or remove one.')
         if name:
-            sheet.cells[name] = cells
+            sheet.cells[name], sheet.headings[name] = cells, heading
         elif any(cells):
             unique = heading and heading not in sheet.others
             sheet.others[heading if unique else f"{heading} (column {index + 1})".strip()] = cells
@@ -182,6 +197,7 @@ def read_sheet(path: Path, columns: Mapping[str, Collection[str]], required: Req
             f"{sheet.place}, row {number}",
             {name: cells[index] for name, cells in sheet.cells.items()},
             {heading: cells[index] for heading, cells in sheet.others.items() if cells[index]},
+            sheet.headings,
         )
         for index, number in enumerate(sheet.numbers)
     ]

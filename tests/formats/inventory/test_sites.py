@@ -195,3 +195,25 @@ def test_the_iburi_inventory_loads_as_published(real_data):
     deposits = read_sites(folder / "胆振東部地震_堆積土トレース.zip")
     assert len(deposits) == 1512 and "北海道胆振東部地震" in json.loads(deposits[0].attributes)["出典"]
     assert len(read_sites(folder / "胆振東部地震kml.zip", layer="胆振東部地震_堆積土トレース")) == 1512
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("Name,Latitude (°S),Longitude (W)\nA,13.2,-72.5\n", (-72.5, -13.2)),
+        ("Name,Latitude,N/S,Longitude,E/W\nA,13.2,S,72.5,W\n", (-72.5, -13.2)),
+        ("Name,Lat (d m s),Lon (d m s)\nA,13 12 0,72 30 0\n", (72.5, 13.2)),
+        ("Name,Lat_WGS84,decimalLongitude\nA,13.2,72.5\nB,0,0\nC,-,-\n", (72.5, 13.2)),
+        ("滑坡表,,\n名称,坐标,\n,经度,纬度\nA,109.5,36.5\n", (109.5, 36.5)),
+    ],
+)
+def test_a_tables_headings_say_how_to_read_it(tmp_path, text, place):
+    (site,) = read_sites(text_file(tmp_path / "t.csv", text))
+    assert (site.name, shapely.from_wkb(site.geometry).coords[0]) == ("A", pytest.approx(place))
+
+
+def test_a_heading_may_declare_gcj02_and_crs_overrules_it(tmp_path):
+    marked = text_file(tmp_path / "a.csv", "名称,经度（GCJ-02）,纬度（GCJ-02）\nA,109.5,36.5\n")
+    plain = text_file(tmp_path / "b.csv", "名称,经度,纬度\nA,109.5,36.5\n")
+    assert read_sites(marked) == read_sites(plain, crs="gcj02") != read_sites(plain)
+    assert read_sites(marked, crs="EPSG:4326") == read_sites(plain)

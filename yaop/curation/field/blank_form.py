@@ -24,12 +24,13 @@ _TO_FILL = (
     ("Longitude", "经度", 13, ()),
     ("Material", "物质", 11, get_args(Material)),
     ("Movement", "运动方式", 12, get_args(Movement)),
+    ("Signs", "特征", 24, ()),
     ("Photos", "照片", 28, ()),
     ("Note", "备注", 36, ()),
 )
 _GUIDE = (
     "One row for each visit; leave sites that you did not visit empty. Give a reason for a rejected site. "
-    "Latitude and longitude are where you stood, in WGS 84. Separate the photos' file names with semicolons."
+    "Latitude and longitude are where you stood, in WGS 84. Separate signs and photos' names with semicolons."
 )
 
 

@@ -21,8 +21,6 @@ from yaop.formats.kml import Placemark, write_placemarks
 from yaop.progress import log
 from yaop.records.rows import SiteStatus
 
-MAX_STOPS = 10_000
-
 
 @dataclass(frozen=True)
 class FieldKit:
@@ -47,8 +45,6 @@ def export_field_kit(
         raise InputError(f'"{unknown[0]}" is not a status. Choose from {", ".join(get_args(SiteStatus))}.')
     if start is not None and not (abs(start[0]) <= 180 and abs(start[1]) <= 90):
         raise InputError(f"the start {start} is not on Earth. Give the longitude first, then the latitude.")
-    if len(source.sites) - len(source.visits) > MAX_STOPS:
-        raise InputError(f"{source} has {len(source.sites):,} sites, and a field kit holds at most {MAX_STOPS:,}.")
     stops = plan_stops(source, statuses, start)
     if not stops:
         hint = "Choose others with --status." if len(source.sites) else "Add some with `yaop dataset add-sites`."

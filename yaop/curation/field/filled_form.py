@@ -2,20 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
 
 from yaop.curation.field import vocabulary
 from yaop.curation.field.photos import PhotoFolder, geotag
-from yaop.curation.field.vocabulary import choice, folded
+from yaop.curation.field.vocabulary import choice
 from yaop.errors import InputError
-from yaop.formats.cells import DateOrder, date_readings
-from yaop.formats.degrees import parse_degrees
+from yaop.formats.cells import DATE_ORDERS, DateOrder, date_readings, is_blank, likely_days
+from yaop.formats.degrees import Axis, parse_degrees, says_gcj02
 from yaop.formats.sheets import SheetRow, read_sheet
+from yaop.formats.terms import MATERIALS, MOVEMENTS, SIGNS, folded, items_in
 from yaop.geometry.gcj02 import from_gcj02
 from yaop.progress import log
-from yaop.records.rows import Material, Movement, Site, Visit
+from yaop.records.rows import Material, Movement, Sign, Site, Visit
 from yaop.records.table import Table
 
 _LISTED_PROBLEMS = 40
@@ -31,6 +32,7 @@ class Entry:
     photos: list[Path]
     material: Material | None
     movement: Movement | None
+    signs: tuple[Sign, ...]
 
 
 def _site_finder(sites: Table[Site]) -> Callable[[SheetRow], Site]:
@@ -57,33 +59,41 @@ def _site_finder(sites: Table[Site]) -> Callable[[SheetRow], Site]:
     return find
 
 
+def _tomorrow() -> date:
+    """The last day of a visit, allowing for time zones. A later one would outrank every true visit until then."""
+    return date.today() + timedelta(1)
+
+
 def _day(row: SheetRow, orders: set[DateOrder]) -> date:
     text, readings = row["date"], date_readings(row["date"])
-    days = sorted({day for order, day in readings.items() if order in orders})
+    days = sorted(likely_days({order: day for order, day in readings.items() if order in orders}))
     if len(days) != 1:
         if not readings:
             cause = f'"{text}" is not a whole date' if text else "the date is empty"
         elif days:
-            cause = f'"{text}" may be {days[0]} or {days[1]}; say which with --date-order dmy or mdy'
+            cause = f'"{text}" may be {days[0]} or {days[1]}; say which with --date-order dmy, mdy or ymd'
         else:
-            cause = f'"{text}" does not have its day and month in the same order as the other dates'
+            cause = f'"{text}" is not in the same order as the other dates'
         raise InputError(f"{row.place}: {cause}. YYYY-MM-DD is always understood.")
-    # A date to come would outrank every true visit until then. One day is allowed for time zones.
-    if not _EARLIEST <= days[0] <= date.today() + timedelta(1):
+    if not _EARLIEST <= days[0] <= _tomorrow():
         raise InputError(f'{row.place}: the date "{text}" reads as {days[0]}, when no visit can have been made.')
     return days[0]
+
+
+def _angle(row: SheetRow, axis: Axis) -> float:
+    try:
+        return parse_degrees(row[axis], axis, row.headings.get(axis, ""))
+    except ValueError as error:
+        raise InputError(f"{row.place}: the {'longitude' if axis == 'lon' else 'latitude'} {error}.") from None
 
 
 def _position(row: SheetRow, photos: list[Path], gcj02: bool) -> tuple[float, float] | tuple[None, None]:
     if not (row["lon"] or row["lat"]):
         return next(filter(None, map(geotag, photos)), None) or (None, None)
-    try:
-        lon, lat = parse_degrees(row["lon"], "lon"), parse_degrees(row["lat"], "lat")
-    except ValueError as error:
-        raise InputError(f"{row.place}: {error}") from None
+    lon, lat = _angle(row, "lon"), _angle(row, "lat")
     if abs(lat) > 90 or abs(lon) > 180:
         raise InputError(f"{row.place}: latitude {lat}, longitude {lon} is not on Earth. Are they swapped?")
-    east, north = from_gcj02(lon, lat) if gcj02 else (lon, lat)
+    east, north = from_gcj02(lon, lat) if gcj02 or says_gcj02(row.headings["lon"]) else (lon, lat)
     return round(float(east), 7), round(float(north), 7)
 
 
@@ -100,12 +110,20 @@ def _entry(row: SheetRow, site: Site, day: date, photos: list[Path], gcj02: bool
         observer=row["observer"] or None,
         note=row["note"] or None,
     )
+    signs = {choice(item, SIGNS, row.place, "sign") for item in items_in(row["signs"])}
     return Entry(
         visit,
         photos,
-        choice(row["material"], vocabulary.MATERIALS, row.place, "material") if row["material"] else None,
-        choice(row["movement"], vocabulary.MOVEMENTS, row.place, "movement") if row["movement"] else None,
+        choice(row["material"], MATERIALS, row.place, "material") if row["material"] else None,
+        choice(row["movement"], MOVEMENTS, row.place, "movement") if row["movement"] else None,
+        tuple(sign for sign in SIGNS if sign in signs),
     )
+
+
+def _without_dashes(row: SheetRow) -> SheetRow:
+    """People strike out cells that they have nothing for. A result of "none" may be a verdict, so it stays."""
+    stays = (*_PREFILLED, "result")
+    return replace(row, cells={name: text for name, text in row.cells.items() if name in stays or not is_blank(text)})
 
 
 def read_form(
@@ -113,13 +131,14 @@ def read_form(
 ) -> tuple[list[Entry], int]:
     """The visits on a form, and the number of sites left empty. Every row that is wrong is listed in one error."""
     rows = read_sheet(path, vocabulary.COLUMNS, required=(("site", "name"), "result", "date"))
+    rows = list(map(_without_dashes, rows))
     filled = [row for row in rows if any(text for column, text in row.cells.items() if column not in _PREFILLED)]
     if unread := sorted({heading for row in rows for heading in row.others}):
         log.warning("%s: these columns are not read: %s.", path, ", ".join(unread))
     # One date such as 25/03/2026 settles the order for the whole form.
-    orders: set[DateOrder] = {"dmy", "mdy"} if date_order is None else {date_order}
-    for row in filled:
-        orders = (orders & date_readings(row["date"]).keys()) or orders
+    orders: set[DateOrder] = set(DATE_ORDERS) if date_order is None else {date_order}
+    for readings in (date_readings(row["date"]) for row in filled):
+        orders = {order for order in orders if order in readings and readings[order] <= _tomorrow()} or orders
 
     find_site = _site_finder(sites)
     entries, problems = [], []

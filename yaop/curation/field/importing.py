@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from yaop.curation.field.filled_form import Entry, read_form
-from yaop.curation.field.photos import PhotoFolder, geotag
+from yaop.curation.field.photos import PhotoFolder, geotag, photos_beside
 from yaop.curation.field.route import on_globe
 from yaop.curation.field.stops import position_of
 from yaop.dataset.blobs import put_blob
@@ -22,7 +22,7 @@ from yaop.formats.cells import DateOrder
 from yaop.formats.pictures import probe
 from yaop.formats.text import read_bytes
 from yaop.progress import log
-from yaop.records.rows import Visit
+from yaop.records.rows import Site, Visit
 
 NEAR_M = 1500
 
@@ -64,6 +64,28 @@ def _with_photos(root: Path, entry: Entry) -> Visit:
     return replace(entry.visit, photos=tuple(sorted(blobs)))
 
 
+def _verdict(visit: Visit) -> tuple[str, str]:
+    return visit.date, visit.status
+
+
+def _described(site: Site, entry: Entry, *, overrule: bool) -> Site:
+    """A new visit overrules what was thought of a site. A known one only fills gaps, and so undoes no correction."""
+    material, movement, signs = (
+        (seen or had) if overrule else (had or seen)
+        for had, seen in ((site.material, entry.material), (site.movement, entry.movement), (site.signs, entry.signs))
+    )
+    return replace(site, material=material, movement=movement, signs=signs)
+
+
+def _warn_of_outranked(entries: list[Entry], latest: dict[str, Visit]) -> None:
+    said = {entry.visit.site_id: entry.visit for entry in sorted(entries, key=lambda entry: entry.visit.date)}
+    if others := [latest[site] for site, visit in said.items() if latest[site].status != visit.status]:
+        log.warning(
+            f"{len(others)} site(s) keep another result than the form's, since a later visit gave it. "
+            f"The first is {others[0].site_id}, {others[0].status} on {others[0].date}."
+        )
+
+
 def import_visits(
     dataset: str | os.PathLike[str],
     form: str | os.PathLike[str],
@@ -82,7 +104,10 @@ def import_visits(
     folder = cache(lambda: PhotoFolder(Path(form).parent if photos is None else Path(photos)))
     entries, not_visited = read_form(Path(form), current.sites, folder, date_order=date_order, gcj02=gcj02)
     named = {photo for entry in entries for photo in entry.photos}
-    loose = [] if photos is None else _loose((photo for photo in folder().files if photo not in named), current)
+    found = folder().files if photos else photos_beside(Path(form))
+    loose = _loose((photo for photo in found if photo not in named), current)
+    # The form's own folder may hold anything, so only what was taken near a site is worth a mention.
+    loose = [photo for photo in loose if photos or photo.nearest_site]
     if unexplained := sum(entry.visit.status == "rejected" and not entry.visit.reason for entry in entries):
         log.warning('%d rejections give no reason; false alarms on them are counted as "unstated".', unexplained)
 
@@ -90,17 +115,11 @@ def import_visits(
     with edit_dataset(root) as edited:
         earlier = edited.visits.by_id
         recorded = append_visits(edited, visits)
-        # Only a site's newest visit may describe it, so an old form cannot undo a later correction.
-        newest = {
-            (visit.site_id, visit.date) for visit in latest_visits(edited.visits).values() if visit.id not in earlier
-        }
-        sites = dict(edited.sites.by_id)
+        latest, sites = latest_visits(edited.visits), dict(edited.sites.by_id)
         for entry in entries:
-            if (entry.visit.site_id, entry.visit.date) in newest:
-                site = sites[entry.visit.site_id]
-                sites[site.id] = replace(
-                    site, material=entry.material or site.material, movement=entry.movement or site.movement
-                )
+            if _verdict(last := latest[entry.visit.site_id]) == _verdict(entry.visit):
+                sites[last.site_id] = _described(sites[last.site_id], entry, overrule=last.id not in earlier)
         if sites != edited.sites.by_id:
             edited.sites = edited.sites.upsert(sites.values())
+    _warn_of_outranked(entries, latest)
     return Imported(**vars(recorded), not_visited=not_visited, photos=len(named), loose_photos=loose)

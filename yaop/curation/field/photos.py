@@ -3,29 +3,39 @@
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
 from PIL.ExifTags import GPS, IFD
 
-from yaop.curation.field.vocabulary import folded
 from yaop.errors import InputError
 from yaop.formats.pictures import IMAGE_SUFFIXES, open_picture
+from yaop.formats.terms import folded, items_in
 
 
 def geotag(photo: Path) -> tuple[float, float] | None:
     """The longitude and latitude in a photo's EXIF, if it had a fix."""
-    with open_picture(photo, photo) as image:
-        tags = image.getexif().get_ifd(IFD.GPSInfo)
     try:
+        with open_picture(photo, photo) as image:
+            tags = image.getexif().get_ifd(IFD.GPSInfo)
         lon, lat = (
             sum(float(part) / 60**power for power, part in enumerate(tags[value]))
             * (-1 if str(tags[side]).upper().startswith(("W", "S")) else 1)
             for value, side in ((GPS.GPSLongitude, GPS.GPSLongitudeRef), (GPS.GPSLatitude, GPS.GPSLatitudeRef))
         )
-    except (KeyError, TypeError, ValueError):
+    except (InputError, KeyError, TypeError, ValueError):
         return None
     # Phones with no fix write zeros, or fractions over zero.
     return (round(lon, 7), round(lat, 7)) if math.isfinite(lon + lat) and (lon or lat) and abs(lat) <= 90 else None
+
+
+def _photos(paths: Iterable[Path]) -> list[Path]:
+    return sorted(path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file())
+
+
+def photos_beside(form: Path) -> list[Path]:
+    """The photos in a form's folder and one level below it."""
+    return _photos([*form.parent.glob("[!.]*"), *form.parent.glob("[!.]*/[!.]*")])
 
 
 class PhotoFolder:
@@ -35,9 +45,7 @@ class PhotoFolder:
         if not folder.is_dir():
             raise InputError(f"{folder}: there is no such folder of photos.")
         self.folder = folder
-        self.files = sorted(
-            path for path in folder.rglob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file()
-        )
+        self.files = _photos(folder.rglob("[!.]*"))
         self._by_name: defaultdict[str, list[Path]] = defaultdict(list)
         for path in self.files:
             for name in {path.name, path.stem}:
@@ -45,7 +53,7 @@ class PhotoFolder:
 
     def named(self, cell: str, place: str) -> list[Path]:
         """The photos that a cell lists, in any letter case, with or without suffix and folder."""
-        names = filter(None, map(str.strip, re.split(r"[;,；，、\n]|(?<=\.jpg)\s+", cell, flags=re.IGNORECASE)))
+        names = items_in(re.sub(r"(?i)(\.jpe?g|\.png)\s+", r"\1;", cell))
         return [self._find(name, place) for name in names]
 
     def _find(self, name: str, place: str) -> Path:

@@ -9,8 +9,11 @@ import shapely
 from yaop.curation.field.route import driving_order
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth import latest_visits
+from yaop.errors import InputError
 from yaop.geometry.gcj02 import in_china, to_gcj02
 from yaop.records.rows import Site, SiteStatus
+
+MAX_STOPS = 10_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ def plan_stops(dataset: Dataset, statuses: Collection[str], start: tuple[float, 
     visits = latest_visits(dataset.visits)
     known: dict[str, SiteStatus] = {site: visit.status for site, visit in visits.items()}
     wanted = [(site, position_of(site)) for site in dataset.sites if known.get(site.id, "unverified") in statuses]
+    if len(wanted) > MAX_STOPS:
+        raise InputError(f"{dataset} has {len(wanted):,} sites to visit, and a field kit holds at most {MAX_STOPS:,}.")
     placed = [pair for pair in wanted if pair[1]]
     ordered = [placed[index] for index in driving_order(np.array([position for _, position in placed]), start)]
     ordered += [pair for pair in wanted if not pair[1]]

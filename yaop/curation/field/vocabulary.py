@@ -1,13 +1,8 @@
 """The headings and words that people use on a field form."""
 
-import unicodedata
-from collections.abc import Mapping
-from typing import TypeVar
-
 from yaop.errors import InputError
-from yaop.records.rows import Material, Movement, VisitStatus
-
-Word = TypeVar("Word", bound=str)
+from yaop.formats.terms import Word, Words, folded, term_for
+from yaop.records.rows import VisitStatus
 
 COLUMNS = {
     "site": ("site id", "id", "编号", "点位", "点位编号", "滑坡编号"),
@@ -30,23 +25,15 @@ COLUMNS = {
     "lon": ("longitude", "lng", "long", "经度"),
     "material": ("物质",),
     "movement": ("运动方式",),
-    "photos": ("photo", "照片"),
+    "signs": ("特征", "识别标志"),
+    "photos": ("photo", "照片", "照片编号"),
     "note": ("notes", "comment", "comments", "remarks", "备注"),
     "stop": ("no", "序号"),
 }
 RESULTS: dict[VisitStatus, tuple[str, ...]] = {
     "confirmed": ("yes", "y", "true", "1", "confirm", "landslide", "✓", "✔", "√", "是", "确认", "滑坡", "是滑坡"),
-    "rejected": ("no", "n", "false", "0", "reject", "not a landslide", "否", "不是", "排除", "非滑坡"),
+    "rejected": ("no", "n", "false", "0", "reject", "not a landslide", "✗", "✘", "×", "否", "不是", "排除", "非滑坡"),
     "inaccessible": ("no access", "not accessible", "unreachable", "无法到达", "不可达", "未能到达"),
-}
-MATERIALS: dict[Material, tuple[str, ...]] = {
-    "soil": ("loess", "earth", "土", "土质", "黄土"),
-    "rock": ("岩", "岩质", "岩石"),
-}
-MOVEMENTS: dict[Movement, tuple[str, ...]] = {
-    "sliding": ("slide", "滑动", "滑移"),
-    "falling": ("fall", "崩塌", "崩落"),
-    "flowing": ("flow", "流动"),
 }
 _REASONS = {
     "earthworks": ("earthwork", "earth works", "excavation", "土方", "土方工程", "人工开挖"),
@@ -54,18 +41,9 @@ _REASONS = {
 }
 
 
-def folded(text: str) -> str:
-    """Text without its case, width, extra spaces or final stop."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".。")
-
-
-def _meaning(text: str, words: Mapping[Word, tuple[str, ...]]) -> Word | None:
-    return next((word for word, others in words.items() if folded(text) in (word, *others)), None)
-
-
-def choice(text: str, words: Mapping[Word, tuple[str, ...]], place: str, what: str) -> Word:
+def choice(text: str, words: Words[Word], place: str, what: str) -> Word:
     """The word that a cell means."""
-    word = _meaning(text, words)
+    word = term_for(text, words)
     if word is None:
         cause = f'the {what} "{text}" is not understood' if text else f"the row is filled in, but has no {what}"
         raise InputError(f"{place}: {cause}. Write {' or '.join(words)}.")
@@ -74,4 +52,4 @@ def choice(text: str, words: Mapping[Word, tuple[str, ...]], place: str, what: s
 
 def reason_in(text: str) -> str | None:
     """A rejection's reason, spelt one way so that false alarms can be counted by it."""
-    return _meaning(text, _REASONS) or folded(text) or None
+    return term_for(text, _REASONS) or folded(text) or None

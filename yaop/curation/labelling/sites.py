@@ -19,7 +19,7 @@ from yaop.dataset.site_labels import outlines_of, project_sites
 from yaop.dataset.store import Dataset
 from yaop.dataset.visits import Recorded, append_visits
 from yaop.errors import InputError
-from yaop.formats.cells import date_readings
+from yaop.formats.cells import date_readings, likely_days
 from yaop.geometry.boxes import iou
 from yaop.geometry.frame import LocalFrame, to_wkb
 from yaop.records.rows import Image, Label, Site, Visit, VisitStatus
@@ -62,7 +62,7 @@ def _given_a_site(dataset: Dataset, label_id: int) -> str:
 
 
 def _day(day: date | str | None) -> str:
-    days = set(date_readings(str(day or date.today())).values())
+    days = likely_days(date_readings(str(day or date.today())))
     if len(days) != 1:
         raise InputError(f'"{day}" is {"ambiguous" if days else "not a date"}. Write the date as YYYY-MM-DD.')
     # A day of grace, for a visit in another time zone. A later date would outrank every true visit until then.

@@ -6,6 +6,7 @@ from typing import Any
 from shapely.geometry.base import BaseGeometry
 
 WGS84 = "EPSG:4326"
+GCJ02 = "gcj02"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import shapely
 
 from yaop.arrays import Floats, Mask
 from yaop.errors import InputError
-from yaop.formats.inventory.features import WGS84, Layer
+from yaop.formats.inventory.features import GCJ02, WGS84, Layer
 from yaop.formats.sheets import heading_key
 from yaop.geometry.gcj02 import from_gcj02, in_china
 from yaop.progress import log
@@ -23,7 +23,7 @@ _BEYOND_ZONE_DEG = 15
 
 def is_gcj02(crs: str | None) -> bool:
     """Whether a `--crs` declares the coordinates of Chinese maps."""
-    return heading_key(crs or "") == "gcj02"
+    return heading_key(crs or "") == GCJ02
 
 
 def on_the_globe(lon: Floats | float, lat: Floats | float) -> Mask:
@@ -67,15 +67,15 @@ def _fault(xy: Floats, crs: "pyproj.CRS | None") -> str:
 
 def to_wgs84(layer: Layer, crs: str | None) -> None:
     """Move a layer's features, all of which have a geometry. `crs` is the user's word, which outranks the file's."""
-    gcj02 = is_gcj02(crs)
-    source = (layer.crs or WGS84) if gcj02 else crs or layer.crs
+    gcj02, declared = is_gcj02(crs or layer.crs), WGS84 if layer.crs == GCJ02 else layer.crs
+    source = (declared or WGS84) if gcj02 else crs or declared
     if source is None:
         raise InputError(
             f"{layer.place}: the CRS is missing (a shapefile keeps it in a .prj file). {_NAME_IT}, "
             f"or --crs {WGS84} for longitude and latitude."
         )
     parsed = None if source == WGS84 else _parsed(source, layer.place)
-    if layer.crs and not layer.crs_assumed and source != layer.crs:
+    if layer.crs and not layer.crs_assumed and not gcj02 and source != layer.crs:
         log.warning(f"{layer.place} declares {layer.crs[:60]}, and is read as {source} because --crs says so.")
     shapes = shapely.force_2d(np.array([feature.geometry for feature in layer.features], object))
     xy, owners = shapely.get_coordinates(shapes, return_index=True)
@@ -86,7 +86,7 @@ def to_wgs84(layer: Layer, crs: str | None) -> None:
         for bad in np.flatnonzero(~in_china(lon_lat[:, 0], lon_lat[:, 1])):
             raise InputError(
                 f"{layer.features[owners[bad]].place}: {_pair(xy[bad])} is not in China, where alone GCJ-02 is used. "
-                "Leave out --crs."
+                + ("Leave out --crs." if crs else f"Say --crs {WGS84}.")
             )
         lon_lat = np.column_stack(from_gcj02(lon_lat[:, 0], lon_lat[:, 1]))
     for feature, shape in zip(layer.features, shapely.set_coordinates(shapes, lon_lat), strict=True):

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 import shapely
@@ -22,10 +22,11 @@ from yaop.formats.inventory.saved_views import HeightAt, saved_view
 from yaop.formats.inventory.shapes import middle_of, outline_of
 from yaop.formats.names import safe_name, xml_text
 from yaop.formats.sheets import heading_key
+from yaop.formats.terms import MATERIALS, MOVEMENTS, SIGNS, items_in, term_for
 from yaop.geometry.frame import to_wkb
 from yaop.geometry.gcj02 import from_gcj02
 from yaop.progress import log
-from yaop.records.rows import Sign, Site
+from yaop.records.rows import Site
 
 # Each field's headings, the preferred first.
 _HEADINGS = {
@@ -36,15 +37,6 @@ _HEADINGS = {
     "movement": ("movement", "运动形式"),
     "signs": ("signs",),
 }
-_TERMS: dict[str, dict[str, tuple[str, ...]]] = {
-    "material": {"soil": ("soil", "earth", "loess", "土质", "黄土"), "rock": ("rock", "岩质")},
-    "movement": {
-        "sliding": ("sliding", "slide", "滑动"),
-        "falling": ("falling", "fall", "崩塌"),
-        "flowing": ("flowing", "flow", "流动"),
-    },
-}
-_SIGNS = {heading_key(sign): sign for sign in get_args(Sign)}
 _ID_DECIMALS = 5
 _LEAST_AREA_DEG2 = 1e-12
 """About 0.01 m². A smaller outline would vanish as its corners are rounded for storing."""
@@ -65,11 +57,13 @@ def _fields(attributes: dict[str, Any]) -> dict[str, Any]:
         value: object = text.removesuffix(".0") if isinstance(cell, float) else text
         if field == "name":
             value = re.sub(r"[^\S\u3000]+", " ", xml_text(str(value))).strip()
-        elif field in _TERMS:
-            value = next((term for term, words in _TERMS[field].items() if heading_key(text) in words), None)
+        elif field == "material":
+            value = term_for(text, MATERIALS)
+        elif field == "movement":
+            value = term_for(text, MOVEMENTS)
         elif field == "signs":
-            keys = {heading_key(word) for word in re.split(r"[,;|]", text)}
-            value = tuple(sign for key, sign in _SIGNS.items() if key in keys) if keys <= _SIGNS.keys() else None
+            listed = {term_for(item, SIGNS) for item in items_in(text)}
+            value = None if None in listed else tuple(sign for sign in SIGNS if sign in listed)
         if value:
             fields[field] = value
             del others[heading]
