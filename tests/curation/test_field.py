@@ -111,7 +111,7 @@ def test_the_exported_form_comes_back_and_a_second_time_changes_nothing(folder, 
 
 def test_a_later_visit_supersedes_and_an_old_form_cannot_undo_it(folder, submit):
     old = "site,result,date\nsite-000,yes,2026-05-01\n"
-    submit(old)
+    assert "4 label(s) of unvisited sites" in submit(old).err
     assert submit("site,result,date\nSITE-000,no,2026-05-01\n").json["sites_changed"] == 1
     assert submit(old).json["visits_added"] == 0
     assert [status for _, status, *_ in visits(folder)] == ["confirmed", "rejected"]

@@ -59,11 +59,6 @@ def _site_finder(sites: Table[Site]) -> Callable[[SheetRow], Site]:
     return find
 
 
-def _tomorrow() -> date:
-    """The last day of a visit, allowing for time zones. A later one would outrank every true visit until then."""
-    return date.today() + timedelta(1)
-
-
 def _day(row: SheetRow, orders: set[DateOrder]) -> date:
     text, readings = row["date"], date_readings(row["date"])
     days = sorted(likely_days({order: day for order, day in readings.items() if order in orders}))
@@ -75,7 +70,8 @@ def _day(row: SheetRow, orders: set[DateOrder]) -> date:
         else:
             cause = f'"{text}" is not in the same order as the other dates'
         raise InputError(f"{row.place}: {cause}. YYYY-MM-DD is always understood.")
-    if not _EARLIEST <= days[0] <= _tomorrow():
+    # A date to come would outrank every true visit until then. One day is allowed for time zones.
+    if not _EARLIEST <= days[0] <= date.today() + timedelta(1):
         raise InputError(f'{row.place}: the date "{text}" reads as {days[0]}, when no visit can have been made.')
     return days[0]
 
@@ -137,8 +133,8 @@ def read_form(
         log.warning("%s: these columns are not read: %s.", path, ", ".join(unread))
     # One date such as 25/03/2026 settles the order for the whole form.
     orders: set[DateOrder] = set(DATE_ORDERS) if date_order is None else {date_order}
-    for readings in (date_readings(row["date"]) for row in filled):
-        orders = {order for order in orders if order in readings and readings[order] <= _tomorrow()} or orders
+    for row in filled:
+        orders = (orders & date_readings(row["date"]).keys()) or orders
 
     find_site = _site_finder(sites)
     entries, problems = [], []

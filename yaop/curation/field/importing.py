@@ -122,4 +122,9 @@ def import_visits(
         if sites != edited.sites.by_id:
             edited.sites = edited.sites.upsert(sites.values())
     _warn_of_outranked(entries, latest)
+    if latest and not earlier and (waiting := int((~edited.labels.has("site_id", [None, *latest])).sum())):
+        log.warning(
+            f"These are the dataset's first visits, so the {waiting:,} label(s) of unvisited sites are now ignored "
+            "regions in scoring, training and export. --unverified truth counts them."
+        )
     return Imported(**vars(recorded), not_visited=not_visited, photos=len(named), loose_photos=loose)
