@@ -161,6 +161,21 @@ def test_flagged_frames_are_kept_and_a_later_recording_replaces_them(trip):
     assert (result.replaced, result.unchanged, trip.true_images()) == (4, 10, 14) and not any(result.flagged.values())
 
 
+def test_a_frame_of_another_size_does_not_cost_an_image_its_split(trip):
+    trip.ingest()
+    with yaop.edit_dataset(trip.dataset) as dataset:
+        dataset.images = dataset.images.with_column("split", ["test"] * 14)
+    trip.frame(2).write_bytes(encode(picture(0, (192, 192)), ".png"))
+    with pytest.raises(yaop.InputError, match=r"96x96\. Record it at that size, or"):
+        trip.ingest()
+    assert yaop.open_dataset(trip.dataset).hash == dataset.hash
+    shutil.move(trip.dataset / "blobs", trip.dataset / "withheld")
+    with pytest.raises(yaop.InputError, match=r"Record it at that size\.$"):
+        trip.ingest(replace=True)
+    shutil.move(trip.dataset / "withheld", trip.dataset / "blobs")
+    assert trip.ingest(replace=True).replaced == 14
+
+
 def test_parts_can_come_one_at_a_time_from_anywhere(trip, tmp_path):
     elsewhere = shutil.move(trip.frames / "part-002", tmp_path / "part-002")
     result = trip.ingest()

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -138,6 +138,25 @@ def _record(recorder: Recorder, frames: Sequence[Frame], fates: Counter[str]) ->
     return images
 
 
+def _require_same_sizes(root: Path, frames: Iterable[Frame], *, replace: bool) -> None:
+    """A frame of another size makes a new image of its view, without the old one's boxes and split."""
+    dataset = open_dataset(root)
+    boxed = dataset.images.has("id", dataset.labels.column("image_id"))
+    used = dataset.images.where(boxed | dataset.images.column("reviewed") | ~dataset.images.has("split", [None]))
+    known = {image.view.view_id: image for image in used if image.view}
+    for old, path in ((known[view.view_id], path) for view, path in frames if view.view_id in known):
+        # A release's boxes cannot be projected again, so not even `replace` gives them up.
+        released = old.recaptured or dataset.pixels_path(old) is None
+        if released or not replace:
+            picture = probe(read_bytes(path), path)
+            if (picture.width_px, picture.height_px) != (old.width_px, old.height_px):
+                raise InputError(
+                    f'{path} is {picture.width_px}x{picture.height_px}, but the boxes and split of "{old.name}" belong '
+                    f"to a frame of {old.width_px}x{old.height_px}. Record it at that size"
+                    + ("." if released else ", or give them up with --replace.")
+                )
+
+
 def _recorded_again(root: Path, frames: Sequence[Frame]) -> tuple[list[Frame], list[Image]]:
     """Of frames whose views the dataset has: those that differ from an earlier frame, and the images that stay."""
     images = open_dataset(root).images if frames and is_dataset(root) else ()
@@ -187,6 +206,8 @@ def ingest(
     if not found:
         raise InputError(f"No frame in {root} is of a view in {plan}. Is that the plan that was toured?")
 
+    if is_dataset(Path(output)):
+        _require_same_sizes(Path(output), found.values(), replace=replace)
     recorder = partial(
         Recorder, output, dem, source="google-earth", sites=planned.sites, credit=CREDIT, licence=LICENCE
     )

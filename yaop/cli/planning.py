@@ -91,7 +91,7 @@ def ingest(
     output: OutputDataset,
     dem: DemOption = None,
     tour: Annotated[Path | None, Option(help="The tours' folder, if it is not around FRAMES or beside PLAN.")] = None,
-    replace: Annotated[bool, Option("--replace", help="Also replace frames whose camera has changed.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Also replace frames whose camera or size changed.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Join frames saved from Google Earth to their views, in a dataset."""
