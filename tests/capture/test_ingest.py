@@ -165,10 +165,11 @@ def test_a_frame_of_another_size_does_not_cost_an_image_its_split(trip):
     trip.ingest()
     with yaop.edit_dataset(trip.dataset) as dataset:
         dataset.images = dataset.images.with_column("split", ["test"] * 14)
+    before = yaop.open_dataset(trip.dataset).hash
     trip.frame(2).write_bytes(encode(picture(0, (192, 192)), ".png"))
     with pytest.raises(yaop.InputError, match=r"96x96\. Record it at that size, or"):
         trip.ingest()
-    assert yaop.open_dataset(trip.dataset).hash == dataset.hash
+    assert yaop.open_dataset(trip.dataset).hash == before
     shutil.move(trip.dataset / "blobs", trip.dataset / "withheld")
     with pytest.raises(yaop.InputError, match=r"Record it at that size\.$"):
         trip.ingest(replace=True)
