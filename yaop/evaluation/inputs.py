@@ -13,6 +13,7 @@ from yaop.dataset.store import Dataset, DatasetRef
 from yaop.dataset.truth import Unverified
 from yaop.errors import InputError
 from yaop.evaluation.adapters import Gathered, PerImage, gather
+from yaop.evaluation.coverage import passed_over, ran_only_on_test
 from yaop.formats.labels import assembly
 from yaop.formats.labels.class_lists import Classes
 from yaop.formats.predictions.checks import entries_of, require_boxes, require_pixels
@@ -28,6 +29,7 @@ TruthSource = DatasetRef | Truth | Boxes | PerImage
 PredictionsSource = str | os.PathLike[str] | Predictions | Boxes | PerImage
 IN_MEMORY = "the given labels"
 """The name of a truth of bare boxes."""
+_IF_HELD = "If its keeper holds the labels back, use `yaop leaderboard submit`."
 
 
 @dataclass(frozen=True)
@@ -194,20 +196,13 @@ def _both_in_memory(truth: Boxes | PerImage, sources: Sequence[PredictionsSource
     return _truth_of_boxes(labels, np.arange(len(parts[0].keys)), classes), list(map(Predictions, predicted))
 
 
-def _narrowed(truth: Truth, detectors: list[Predictions], field: str, noun: str) -> Truth:
-    """Leave out the splits or kinds of view that the detectors plainly never ran on, and would seem to miss."""
-    values = truth.images.column(field)
-    if len(set(values)) < 2:
-        return truth
-    seen = truth.images.has("id", np.unique(np.concatenate([detector.boxes.image_id for detector in detectors])))
-    present = set(values[seen])
-    chosen = truth.images.has(field, present)
-    # The chance that a detector which ran on every image would have boxes on these alone.
-    if chosen.mean() ** seen.sum() > 0.001:
-        return truth
-    named = " and ".join(sorted(value or "unassigned" for value in present))
-    log.warning(f"Every box is on the {named} {noun}, so only those {chosen.sum():,} images are scored.")
-    return only_images(truth, chosen)
+def _on_labelled_images(source: PredictionsSource, truth: Truth, reading: Reading) -> Predictions:
+    """For a whole source, where boxes on none of its labelled images are a mistake and not a score of 0."""
+    listed = _listed(source, truth, reading)
+    predictions = checked(listed, truth, reading.classes)
+    if len(listed.boxes) and not len(predictions.boxes):
+        raise InputError(f"every box is on an image that has no labels in {truth.name}.\n{_IF_HELD}")
+    return predictions
 
 
 def load_inputs(
@@ -227,12 +222,20 @@ def load_inputs(
         pixels=reading.pixels,
     )
     if not len(loaded.images):
-        raise InputError(f"{loaded.name} has no reviewed images here, so there is nothing to score against.")
-    detectors = [load_predictions(source, loaded, reading, in_order=loaded is truth) for source in sources]
-    if loaded is not truth and not reading.split:
-        loaded = _narrowed(loaded, detectors, "split", "split")
-    if not isinstance(truth, Truth) and not reading.views:
-        loaded = _narrowed(loaded, detectors, "view.kind", "views")
+        raise InputError(
+            f"{loaded.name} has no reviewed images here, so there is nothing to score against.\n{_IF_HELD}"
+        )
+    if loaded is truth or reading.split or reading.views:
+        detectors = [load_predictions(source, loaded, reading, in_order=loaded is truth) for source in sources]
+    else:
+        detectors = [_on_labelled_images(source, loaded, reading) for source in sources]
+    image_ids = [detector.boxes.image_id for detector in detectors]
+    if loaded is not truth and ran_only_on_test(loaded, image_ids):
+        loaded = only_images(loaded, loaded.images.has("split", ["test"]))
+        log.warning(f"Every box is on the test split, so only its {len(loaded.images):,} images are scored.")
+    for detector in detectors:
+        for sentence in passed_over(loaded, detector.boxes.image_id):
+            log.warning(f"{detector.model}: {sentence}" if detector.model else sentence)
     return loaded, detectors
 
 

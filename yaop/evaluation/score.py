@@ -14,6 +14,7 @@ from yaop.dataset.truth import Unverified
 from yaop.errors import InputError
 from yaop.evaluation.breakdowns import breakdowns
 from yaop.evaluation.caveats import caveats, is_synthetic, recaptured_images
+from yaop.evaluation.coverage import passed_over
 from yaop.evaluation.inputs import (
     IN_MEMORY,
     PredictionsSource,
@@ -76,6 +77,7 @@ def _with_and_without_overlap(
         raise InputError(f"{resamples} resamples cannot be used. Give 100 to 1,000,000, or 0 for no intervals.")
     whole = _scores(judgement, model, min_score, resamples, seed)
     truth, boxes = judgement.truth, judgement.ranking.boxes
+    whole.caveats.extend(passed_over(truth, boxes.image_id))
     unseen = np.array([OVERLAPS_TRAIN not in flags for flags in truth.images.arrow["flags"].to_pylist()])
     if unseen.all():
         return whole

@@ -103,3 +103,19 @@ def test_references_are_read_as_people_copy_them():
     assert parse_ref("a/b") == HubRef("a/b") and not is_hub_ref("a/b")
     with pytest.raises(yaop.InputError, match="OWNER/NAME"):
         parse_ref("hf://../b")
+
+
+def test_a_release_scores_and_imports_as_its_dataset_does(hub, survey, tmp_path):
+    yaop.push(survey, "lab/slides")
+    yaop.import_dataset("hf://lab/slides@v1", tmp_path / "imported")
+    boxes = load_truth(survey, split="test").boxes[:1]
+    for truth in ("hf://lab/slides@v1", tmp_path / "imported"):
+        got = yaop.score(truth, boxes, split="test", resamples=0)
+        assert (got.images, got.tp, got.fp, got.fn) == (2, 1, 0, 1)
+
+
+def test_boxes_on_held_images_get_no_score_of_zero(hub, survey):
+    yaop.push(survey, "lab/slides", hold="test")
+    for split in ("test", None):
+        with pytest.raises(yaop.InputError, match="leaderboard submit"):
+            yaop.score("hf://lab/slides@v1", load_truth(survey, split="test").boxes, split=split)
