@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
     settings = [Setting(18, 0), Setting(18, 1.5), Setting(18, 2.5), Setting(18, 1.5, views=8)]
-    settings += [Setting(143, 0), Setting(143, 1.5), Setting(143, 0, classes=5)]
+    settings += [Setting(143, 0), Setting(143, 1.5), Setting(143, 0, classes=5), Setting(143, 0, classes=20)]
     results = {setting: measure(setting, trials) for setting in settings}
     for title, kind in [
         ("Coverage", "ours"),

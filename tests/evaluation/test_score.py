@@ -102,11 +102,43 @@ def test_senseless_options_are_refused(dataset, tmp_path, cli, options):
     assert (got.status, got.err[:6]) == (2, "error:")
 
 
-def test_splits_that_a_detector_never_ran_on_are_not_counted_as_missed(dataset, tmp_path, cli):
+def test_boxes_that_are_all_on_test_are_scored_on_test(dataset, tmp_path, cli):
     got = cli("score", dataset, perfect(dataset, tmp_path / "p.json", "test"), "--json")
     assert (got.json["images"], got.json["recall"]) == (6, 1)
     assert "test split" in got.err
     assert yaop.score(dataset, load_truth(dataset, split="test").boxes[:1]).images == 36
+
+
+@pytest.mark.parametrize("splits", [("train",), ("val",), ("train", "val"), ("train", "test")])
+def test_finding_nothing_on_a_split_counts_as_missing_it(dataset, splits, caplog):
+    boxes = Boxes.join([load_truth(dataset, split=split).boxes for split in splits])
+    got = yaop.score(dataset, boxes, resamples=0)
+    assert (got.images, got.fn) == (36, 36 - len(boxes))
+    assert "--split" in caplog.text and "count as missed" in got.caveats[-1]
+
+
+def with_views(dataset, view_of):
+    with yaop.edit_dataset(dataset) as edited:
+        edited.images = edited.images.with_column("view", [view_of(image) for image in edited.images])
+
+
+def test_a_detector_that_is_blind_from_above_is_not_spared_the_orthophotos(dataset):
+    with_views(dataset, lambda image: view(None, "ortho" if image.id % 2 else "optimal"))
+    boxes = load_truth(dataset, views="optimal").boxes
+    got = yaop.score(dataset, boxes, resamples=0)
+    assert (got.images, got.fn) == (36, 36 - len(boxes))
+    assert "kind of view is ortho" in got.caveats[-1]
+    assert yaop.score(dataset, boxes, views="optimal", resamples=0).recall == 1
+
+
+def test_one_lucky_site_in_many_views_does_not_pass_for_a_run_on_test(dataset):
+    with_views(dataset, lambda image: view("site-005" if image.split == "test" else None))
+    assert yaop.score(dataset, load_truth(dataset, split="test").boxes, resamples=0).images == 36
+
+
+def test_a_rival_that_ran_on_fewer_splits_is_named(dataset, tmp_path, cli):
+    everywhere, on_test = perfect(dataset, tmp_path / "all.json"), perfect(dataset, tmp_path / "part.json", "test")
+    assert "part: No box is on the 30 images" in cli("compare", dataset, everywhere, on_test).err
 
 
 def test_the_threshold_is_chosen_on_validation_and_never_on_the_scored_images(dataset, tmp_path, cli):
@@ -214,3 +246,9 @@ def test_scores_in_percent_need_a_threshold_in_percent(dataset, tmp_path, cli):
     path = perfect(dataset, tmp_path / "p.json", score=90)
     assert "on their scale" in cli("score", dataset, path).err
     assert cli("score", dataset, path, "--min-score", 50, "--json").json["recall"] == 1
+
+
+@pytest.mark.parametrize(("sizes", "warned"), [((5,), False), ((30, 30), False), ((200, 5), True)])
+def test_classes_with_few_labels_are_remarked_on(sizes, warned):
+    labels = Boxes.of([A] * sum(sizes), image_id=range(sum(sizes)), category_id=np.repeat([1, 2][: len(sizes)], sizes))
+    assert any("few labels" in caveat for caveat in yaop.score(truth_from(labels), labels).caveats) == warned

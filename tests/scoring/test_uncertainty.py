@@ -67,6 +67,11 @@ def test_on_18_images_the_intervals_cover_and_equal_detectors_seldom_differ():
     assert np.mean(list(result["false"].values())) <= 0.07
 
 
+def test_over_five_classes_the_intervals_of_ap_allow_for_its_bias():
+    result = measure(Setting(143, 0, classes=5), trials=100, population=50_000)
+    assert np.mean([result["ours"][name] for name in ("ap@0.9", "ap_mean", "coco_ap")]) >= 0.93
+
+
 @pytest.mark.parametrize(("only_first", "only_second"), [(0, 0), (3, 0), (6, 0), (9, 2), (1, 8)])
 def test_for_recall_the_paired_test_is_mcnemars(only_first, only_second):
     first, second = finding(30, range(10 + only_first)), finding(30, [*range(10), *range(30 - only_second, 30)])

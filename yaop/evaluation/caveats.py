@@ -1,7 +1,12 @@
 """What a reader must know of the truth before believing a score on it."""
 
+import numpy as np
+
 from yaop.evaluation.units import Units
 from yaop.records.truth import Truth
+
+_ENOUGH_LABELS = 25
+"""To a class. In simulation, AP's intervals hold their level with 36 and not with 9."""
 
 
 def is_synthetic(truth: Truth) -> bool:
@@ -14,6 +19,12 @@ def recaptured_images(truth: Truth) -> int:
     return len(truth.images) - int(truth.images.arrow["recaptured"].null_count)
 
 
+def _has_thin_classes(truth: Truth) -> bool:
+    labels = np.unique(truth.boxes.category_id[~truth.boxes.crowd], return_counts=True)[1]
+    # The harmonic mean, since a rare class weighs as much in AP as a common one.
+    return len(labels) > 1 and bool(1 / np.mean(1 / labels) < _ENOUGH_LABELS)
+
+
 def caveats(truth: Truth, units: Units | None = None) -> list[str]:
     """One sentence for each, to be shown beside the figures. Give the units where intervals or tests are shown."""
     ignored, recaptured = int(truth.boxes.crowd.sum()), recaptured_images(truth)
@@ -24,5 +35,7 @@ def caveats(truth: Truth, units: Units | None = None) -> list[str]:
         f"{ignored} ignored region(s) count neither way.": ignored,
         "No label counts here, so recall and AP have no meaning.": ignored == len(truth.labels),
         "The sites' views share ground, so the intervals may be too narrow.": units and units.chained,
+        "Some classes have so few labels that AP and its intervals may be too high.": units
+        and _has_thin_classes(truth),
     }
     return [sentence for sentence, applies in sentences.items() if applies]

@@ -17,6 +17,9 @@ RESAMPLES = 1000
 Interval = tuple[float, float]
 
 _BLOCK = 512
+_BIAS_OVER_CLASSES = 3
+"""In simulation AP's bias is up to this many times its estimate. A mean over classes loses spread and keeps its bias,
+so there the difference tells."""
 # Weights are whole numbers, for speed: the quantiles of an exponential distribution, one for each random byte.
 _EXPONENTIAL = np.maximum(np.rint(-32 * np.log((np.arange(256) + 0.5) / 256)), 1).astype(np.uint8)
 
@@ -41,7 +44,7 @@ def intervals(resampler: Resampler, units: int, *, resamples: int = RESAMPLES, s
     # where the imaginary unit has no share. Both ends are rid of the second flattery, and the lower one of the first.
     bias = np.linalg.lstsq(np.column_stack([np.ones(resamples), shares]), moves)[0][0]
     below, above = np.quantile(moves - bias, [0.025, 0.975], axis=0, method="weibull")
-    below -= bias.clip(min=0)
+    below -= bias.clip(min=0) * (_BIAS_OVER_CLASSES if resampler.classes > 1 else 1)
     return {
         # COCO's -1 stands for no figure.
         name: (max(value + min(down, 0.0), 0.0), min(value + max(up, 0.0), 1.0)) if value >= 0 else (value, value)

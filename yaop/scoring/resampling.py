@@ -45,6 +45,11 @@ class Resampler:
         confident = np.flatnonzero(wrong | verdicts.found(min_score))
         self._confident = wrong[confident].astype(np.int64), unit[confident]
 
+    @property
+    def classes(self) -> int:
+        """How many of them AP is the mean of."""
+        return int(np.count_nonzero(self._verdicts.truths))
+
     @cached_property
     def exact(self) -> dict[str, float]:
         """The figures as they were measured."""
