@@ -94,6 +94,7 @@ def pull(
         lines.append(f"The pixels of {done.without_pixels:,} images were withheld.")
     if done.plan:
         lines.append(f"Attach your own: yaop capture render {done.plan} --imagery IMAGERY --dem DEM -o {done.dataset}")
+        lines.append("Or take that plan through `yaop capture tour`, Google Earth and `yaop capture ingest`.")
     if done.board:
         lines.append(f"Its leaderboard is {done.board}" + (f", at {done.submit_to}" if done.submit_to else "."))
     show(done, as_json, "\n".join(lines))

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 import yaop
 from tests.dataset.hub.surveys import TEST_INDICES, change, everything_in, ground, lon_of, with_exif
+from tests.dataset.overlaps.crops import add_pictures, crop
 from yaop.dataset.truth import truth_of
 from yaop.formats.pictures import read_pixels
 
@@ -96,3 +97,14 @@ def test_forgetting_the_option_does_not_release_held_labels(hub, survey):
     assert "site-005" not in everything_in(hub.repos[REPO])
     yaop.push(survey, "lab/slides", tag="full", hold="none")
     assert "site-005" in everything_in(hub.repos[REPO])
+
+
+def test_an_overlap_that_is_not_on_record_stops_the_hold(tmp_path):
+    pictures = {"held.jpg": crop(1), "beside.jpg": crop(1, 230, 210), "elsewhere.jpg": crop(2)}
+    add_pictures(tmp_path, pictures, {"held.jpg": "test", "beside.jpg": "train", "elsewhere.jpg": "train"})
+    yaop.commit(tmp_path, "imported")
+    with pytest.raises(yaop.CheckError, match=r'"beside\.jpg" shows the ground of the test image "held\.jpg"'):
+        yaop.push(tmp_path, "lab/slides", hold="test", dry_run=True)
+    yaop.group_images(tmp_path)
+    yaop.commit(tmp_path, "grouped")
+    assert yaop.push(tmp_path, "lab/slides", hold="test", dry_run=True).contents.left_out == 1

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 import shapely
 
 from yaop.arrays import Mask
 from yaop.dataset.hub.release import Tables
-from yaop.errors import InputError
+from yaop.dataset.overlaps.search import visual_overlaps
+from yaop.dataset.store import Dataset
+from yaop.errors import CheckError, InputError
 from yaop.records.rows import Decision, Image
 from yaop.records.table import Table
 
@@ -95,6 +98,22 @@ def public_part(tables: Tables, secret: Secret) -> Tables:
         "areas": areas.where(~areas.has("role", ["test"]) & ~_overlap(areas.column("geometry"), secret.ground)),
         "terrains": tables["terrains"].where(tables["terrains"].has("id", images.column("terrain_id"))),
     }
+
+
+def require_overlaps_on_record(dataset: Dataset, secret: Secret, published: Table[Image]) -> None:
+    """Stop if an image that would go with its labels shows test ground, which only its pixels tell."""
+    images = dataset.images
+    if not (images.has("footprint", [None]) & images.has("group", [None])).any():
+        return
+    for overlap in visual_overlaps(images, dataset):
+        for held, shown in permutations((overlap.first, overlap.second)):
+            if held in secret.images.by_id and shown in published.by_id:
+                raise CheckError(
+                    f'{dataset}: "{images.by_id[shown].name}" shows the ground of the test image '
+                    f'"{images.by_id[held].name}", so its labels would give the held ones away.\n'
+                    "Run `yaop dataset group` and commit, so that such images are left out, or split it again with "
+                    "`yaop dataset split --resplit`."
+                )
 
 
 def anonymous(image: Image, blob: str | None) -> Image:

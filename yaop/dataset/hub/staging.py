@@ -12,7 +12,7 @@ from yaop import atomic
 from yaop.dataset.blobs import blob_name, blob_path, put_blob
 from yaop.dataset.editing import table_bytes
 from yaop.dataset.hub.card import Contents, card_text
-from yaop.dataset.hub.holding import Secret, anonymous, public_part
+from yaop.dataset.hub.holding import Secret, anonymous, public_part, require_overlaps_on_record
 from yaop.dataset.hub.privacy import (
     PixelChoice,
     is_licensed,
@@ -65,7 +65,9 @@ def stage(dataset: Dataset, terms: Terms, folder: Path) -> Staged:
     tables = without_local_fields({name: getattr(dataset, name) for name in ROW_TYPES}, observers=terms.observers)
     secret = Secret.of(tables, dataset) if terms.hold else None
     held = [image for image in secret.images if image.reviewed] if secret else []
-    tables = public_part(tables, secret) if secret else tables
+    if secret:
+        tables = public_part(tables, secret)
+        require_overlaps_on_record(dataset, secret, tables["images"])
     observers = None if terms.observers else observer_pattern(dataset.visits)
     if observers:
         require_no_observer(tables, observers, dataset)
