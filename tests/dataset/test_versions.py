@@ -179,3 +179,9 @@ def test_check_finds_any_harmed_file(folder, cli, pattern, harm):
 def test_a_newer_format_asks_for_an_upgrade(folder, cli):
     (folder / "yaop.json").write_text('{"format": 2, "tables": 7}', encoding="utf-8")
     assert "Upgrade yaop" in cli("dataset", "info", folder).err
+
+
+def test_after_an_edit_the_dataset_has_its_new_hash(folder):
+    with yaop.edit_dataset(folder) as dataset:
+        dataset.labels = dataset.labels.without([dataset.labels.rows[0].id])
+    assert dataset.hash == yaop.open_dataset(folder).hash != yaop.open_dataset(f"{folder}@v1").hash

@@ -69,6 +69,7 @@ def edit_dataset(folder: str | os.PathLike[str], *, create: bool = False) -> Ite
         if after != before:
             write_manifest(root, after)
             _prune(root, before, after)
+        dataset.manifest, dataset.stored = after, after.tables
 
 
 def table_bytes(table: Table[Any]) -> bytes:

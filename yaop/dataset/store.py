@@ -55,7 +55,7 @@ class Dataset:
         self._parsed: dict[str, Table[Any]] = {}
 
     def as_stored(self, name: str) -> Table[Any]:
-        """A table by its name in `ROW_TYPES`, without the changes of an edit in progress."""
+        """A table by its name in `ROW_TYPES`, as it was when the dataset was opened."""
         if name not in self._parsed:
             self._parsed[name] = (
                 parse_table(ROW_TYPES[name], self._files.pop(name), table_path(self.root, self.stored[name]))

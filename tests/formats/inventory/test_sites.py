@@ -217,3 +217,12 @@ def test_a_heading_may_declare_gcj02_and_crs_overrules_it(tmp_path):
     plain = text_file(tmp_path / "b.csv", "名称,经度,纬度\nA,109.5,36.5\n")
     assert read_sites(marked) == read_sites(plain, crs="gcj02") != read_sites(plain)
     assert read_sites(marked, crs="EPSG:4326") == read_sites(plain)
+
+
+def test_kml_as_arcgis_writes_it(tmp_path):
+    (tmp_path / "a.kml").write_text(
+        '<kml><Document id="a" xsi:schemaLocation="http://www.opengis.net/kml/2.2 ogckml22.xsd">'
+        "<Placemark><name>A</name><Point><coordinates> 109.1,37.2,0</coordinates></Point></Placemark></Document></kml>",
+        encoding="utf-8",
+    )
+    assert [site.name for site in read_sites(tmp_path / "a.kml")] == ["A"]

@@ -86,7 +86,8 @@ def _feature(placemark: etree._Element, place: str) -> Feature:
 
 def read_kml(path: Path, place: str) -> list[Layer]:
     """Every placemark, in whatever folder."""
-    root = parse_xml(read_bytes(path), place)
+    # ArcGIS names its schema under a prefix that it never declares, and Earth lets that pass.
+    root = parse_xml(re.sub(rb'\sxsi:schemaLocation="[^"\n]*"', b"", read_bytes(path)), place)
     if links := sum(1 for _ in root.iter("{*}NetworkLink")):
         log.warning(f"{place}: {links} network link(s) are not followed. In Earth, save their contents as a file.")
     features = [_feature(mark, f"{place}, line {mark.sourceline}") for mark in root.iter("{*}Placemark")]
