@@ -139,6 +139,12 @@ def test_hdl_wbf_trains_both_members_and_predicts_what_fusing_theirs_gives(datas
     assert np.sort(hybrid.boxes.score) == pytest.approx(np.sort(fused.boxes.score))
 
 
+def test_a_mistake_in_a_later_member_stops_a_fusion_before_any_training(dataset, tmp_path):
+    with pytest.raises(InputError, match="unknown field `bach`"):
+        yaop.train("hdl-wbf", dataset, tmp_path / "hybrid", preset="quick", settings={"members.detr.training.bach": 3})
+    assert not (tmp_path / "hybrid").exists()
+
+
 def test_any_model_can_be_a_member_and_what_one_alone_finds_is_recalled(dataset, tmp_path):
     fixed = yaop.train("fixed-box", dataset, tmp_path / "fixed")
     settings = {"model.members": [str(fixed.folder), BY_COLOUR]}

@@ -64,7 +64,7 @@ def model_folder(name: str | os.PathLike[str]) -> Path | None:
     if not _on_hub(name):
         return Path(name) if Path(name).is_dir() else None
     ref = parse_ref(name)
-    with hub_errors(ref):
+    with hub_errors(ref if is_hub_ref(name) else f"{name} (no folder here, so taken as a name on the Hub)"):
         from huggingface_hub import snapshot_download
 
         folder = Path(snapshot_download(ref.repo, revision=ref.revision, allow_patterns=_HUB_FILES))

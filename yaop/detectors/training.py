@@ -21,7 +21,7 @@ from yaop.detectors.fixed_box import FixedBox, typical_boxes
 from yaop.detectors.folder import INFO_NAME, MEMBERS_NAME, Effort, Job, ModelInfo, is_model, read_info, write_record
 from yaop.detectors.fused import fuse_members, fusion_iou
 from yaop.detectors.launcher import agreed, joined, process_place
-from yaop.detectors.loading import absolute_name, load_members, model_folder
+from yaop.detectors.loading import absolute_name, load_members, model_folder, require_model
 from yaop.detectors.recipe import FixedBoxSettings, FusionSettings, NetworkSettings, Recipe
 from yaop.detectors.recipe_files import is_recipe, load_recipe, merged
 from yaop.detectors.running import detect_truth
@@ -110,13 +110,16 @@ def _network(order: _Order, info: ModelInfo) -> ModelInfo:
     return with_calibration(structs.replace(info, **vars(fitted)), order.folder, order.val, order.device)
 
 
+def _member_recipe(fusion: Recipe, member: str) -> Recipe:
+    return load_recipe(member, fusion.preset, merged(fusion.members["all"], fusion.members.get(Path(member).stem, {})))
+
+
 def _member(order: _Order, member: str, place: str, to_train: int) -> str:
     """Train or take one member of a fusion, and return what the fusion calls it."""
     job, folder = order.job, order.folder / place
     if is_recipe(member):
-        changes = merged(job.recipe.members["all"], job.recipe.members.get(Path(member).stem, {}))
         minutes = job.minutes and _MEMBERS_SHARE * job.minutes / to_train
-        job = structs.replace(job, recipe=load_recipe(member, job.recipe.preset, changes), minutes=minutes)
+        job = structs.replace(job, recipe=_member_recipe(job.recipe, member), minutes=minutes)
         start = order.start / place if order.start else None
         _carry_out(replace(order, job=_limited(job), folder=folder, start=start, began=time.monotonic()))
     elif (source := model_folder(member)) is None or not is_model(source):
@@ -132,6 +135,12 @@ def _fusion(order: _Order, info: ModelInfo, settings: FusionSettings) -> ModelIn
     recipes = [Path(member).stem for member in settings.members if is_recipe(member)]
     if unknown := sorted(set(info.job.recipe.members) - {"all", *recipes}):
         raise InputError(f'{info.name} trains no member "{unknown[0]}". It trains: {", ".join(recipes) or "none"}.')
+    # A mistake in the last member must not wait for the first to be trained.
+    for member in settings.members:
+        if is_recipe(member):
+            _member_recipe(info.job.recipe, member)
+        else:
+            require_model(member)
     names = []
     for number, member in enumerate(settings.members, 1):
         place = f"{MEMBERS_NAME}/{number}" + (f"-{Path(member).stem}" if is_recipe(member) else "")

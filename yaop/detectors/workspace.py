@@ -68,7 +68,8 @@ def claimed(folder: Path, job: Job) -> Iterator[None]:
         if (folder / INFO_NAME).exists():
             leftovers += [folder / JOB_NAME, folder / CHECKPOINT_NAME]
         elif not (folder / CHECKPOINT_NAME).exists() and not any(folder.glob(f"{MEMBERS_NAME}/*")):
-            leftovers += [folder / JOB_NAME, folder / SHEET_NAME, folder / MEMBERS_NAME, *[folder][was_there:]]
+            leftovers += [folder / JOB_NAME, folder / SHEET_NAME, folder / MEMBERS_NAME]
+            leftovers += [] if was_there else [folder]
         for path in leftovers:
             with suppress(OSError):
                 path.rmdir() if path.is_dir() else path.unlink()
