@@ -16,6 +16,7 @@ from yaop.dataset.store import Dataset, open_dataset
 from yaop.dataset.terrains import grounded, surface_of, terrain_row
 from yaop.errors import InputError
 from yaop.formats.rasters.elevation import Dem, DemName, open_dem
+from yaop.geometry.surface import Surface
 from yaop.records.rows import Image, ImageSource, Site, Terrain, View, stable_id
 
 _POSE = ("lon", "lat", "heading", "tilt", "range_m", "fov_deg")
@@ -73,9 +74,22 @@ class Recorder:
         self._remembered: Terrain | None = None
         if dem is None and self._before and len(self._before.terrains) == 1:
             self._remembered = self._before.terrains.rows[0]
-            self.surface = surface_of(self._before, self._remembered.id)
         else:
             self.surface = open_dem(dem)
+
+    @cached_property
+    def surface(self) -> Surface:
+        """The terrain. The dataset's own is opened only if it is needed, since a release comes without it."""
+        assert self._before and self._remembered
+        return surface_of(self._before, self._remembered.id)
+
+    @cached_property
+    def _withheld(self) -> dict[str, Image]:
+        """By view id, the images that lack their original pixels and already know their ground."""
+        before = self._before
+        if before is None or self._remembered is None:
+            return {}
+        return {image.view.view_id: image for image in before.images if image.view and not _has_original(before, image)}
 
     @cached_property
     def _terrain(self) -> Terrain | None:
@@ -126,7 +140,12 @@ class Recorder:
     ) -> Image:
         """Keep a file whose size is the view's, and describe it. The footprint is worked out unless given."""
         if footprint is None:
-            view, footprint = grounded(view, self.surface)
+            old = self._withheld.get(view.view_id)
+            size = view.width_px, view.height_px
+            if old and old.view and (old.width_px, old.height_px) == size and not self._moved(old, view):
+                view, footprint = old.view, old.footprint
+            else:
+                view, footprint = grounded(view, self.surface)
         name = view.view_id + suffix
         return replace(
             self._blank,
