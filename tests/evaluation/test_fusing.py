@@ -116,3 +116,9 @@ def test_predictions_on_different_images_are_not_fused():
     first, second = (Boxes.of([[0, 0, 9, 9]] * 60, image_id=np.arange(60) + start) for start in (0, 100))
     with pytest.raises(yaop.InputError, match="no image in common"):
         yaop.fuse([first, second])
+
+
+def test_a_detectors_file_is_not_written_over(tmp_path):
+    files = [written(tmp_path / name, Boxes.of([[0, 0, 9, 9]])) for name in ("a.json", "b.json")]
+    with pytest.raises(yaop.InputError, match="both read and written"):
+        yaop.fuse(files, files[0])

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -106,6 +107,9 @@ def fuse(
     target = None if output is None else predictions_path(output)
     if isinstance(predictions, str | os.PathLike | Predictions):
         raise InputError("give a list with the predictions of each detector.")
+    files = [Path(one).resolve() for one in (*predictions, *(val or ())) if isinstance(one, str | os.PathLike)]
+    if target and target.resolve() in files:
+        raise InputError(f"{target} is both read and written. Name another output, or leave it out of the inputs.")
     reading, tuned = Reading(views=views, classes=classes, columns=columns), None
     if val:
         if (validation := truth if val_truth is None else val_truth) is None:

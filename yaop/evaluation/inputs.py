@@ -29,7 +29,7 @@ TruthSource = DatasetRef | Truth | Boxes | PerImage
 PredictionsSource = str | os.PathLike[str] | Predictions | Boxes | PerImage
 IN_MEMORY = "the given labels"
 """The name of a truth of bare boxes."""
-_IF_HELD = "If its keeper holds the labels back, use `yaop leaderboard submit`."
+_IF_UNLABELLED = "Label them with `yaop label` or, if a keeper holds the labels, use `yaop leaderboard submit`."
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,7 @@ def _on_labelled_images(source: PredictionsSource, truth: Truth, reading: Readin
     listed = _listed(source, truth, reading)
     predictions = checked(listed, truth, reading.classes)
     if len(listed.boxes) and not len(predictions.boxes):
-        raise InputError(f"every box is on an image that has no labels in {truth.name}.\n{_IF_HELD}")
+        raise InputError(f"all boxes are on images that are not labelled in {truth.name}.\n{_IF_UNLABELLED}")
     return predictions
 
 
@@ -223,7 +223,7 @@ def load_inputs(
     )
     if not len(loaded.images):
         raise InputError(
-            f"{loaded.name} has no reviewed images here, so there is nothing to score against.\n{_IF_HELD}"
+            f"{loaded.name} has no reviewed images here, so there is nothing to score against.\n{_IF_UNLABELLED}"
         )
     if loaded is truth or reading.split or reading.views:
         detectors = [load_predictions(source, loaded, reading, in_order=loaded is truth) for source in sources]

@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from yaop.evaluation.inputs import (
     only_images,
 )
 from yaop.evaluation.judging import Judgement, threshold_of
+from yaop.evaluation.report_path import report_path
 from yaop.evaluation.results import Scores
 from yaop.evaluation.units import resampling_units
 from yaop.formats.labels.class_lists import Classes
@@ -149,16 +149,15 @@ def score(
         raise InputError("this truth has no val split to load. Give the validation labels as val_truth.")
     if val is None and val_truth is not None:
         raise InputError("--val-truth needs the detector's predictions on it. Give them with --val.")
-    if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{report}: the report is a web page, so its name must end in .html.")
+    page = report_path(report)
     reading = Reading(split, views, unverified, images, classes, columns, pixels=report is not None)
     loaded, (detector,) = load_inputs(truth, [predictions], reading)
     if val is not None:
         min_score = _validated_threshold(loaded, truth if val_truth is None else val_truth, val, reading)
     judgement = Judgement(loaded, detector.boxes)
     scores = _with_and_without_overlap(judgement, detector.model, threshold_of(detector, min_score), resamples, seed)
-    if report is not None:
+    if page:
         from yaop.evaluation.report import write_report
 
-        write_report(Path(report), judgement, scores)
+        write_report(page, judgement, scores)
     return scores

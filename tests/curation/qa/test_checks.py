@@ -167,3 +167,10 @@ def test_a_visit_from_across_the_gully_is_fine_and_one_from_the_next_valley_is_n
     assert finding.site == sites["north"]
     assert "3.0 km" in finding.message
     assert len(yaop.qa(posed, kinds="distant_visit", far_m=300).findings) == 2
+
+
+def test_a_report_never_takes_the_place_of_a_file_of_another_kind(tmp_path):
+    add_pictures(tmp_path / "set", {"a": crop(0)})
+    with pytest.raises(yaop.InputError, match=r"must end in \.html"):
+        yaop.qa(tmp_path / "set", report=tmp_path / "predictions.json")
+    assert not (tmp_path / "predictions.json").exists()

@@ -22,6 +22,7 @@ from yaop.dataset.sources import load_truth
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth import choose_images
 from yaop.errors import InputError
+from yaop.evaluation.report_path import report_path
 from yaop.formats.predictions.checks import require_sound
 from yaop.formats.predictions.reading import read_predictions
 from yaop.progress import log
@@ -108,7 +109,7 @@ def qa(
     if not (0 <= min_priority <= 1 and far_m > 0):
         raise InputError(f"the least priority ({min_priority}) lies from 0 to 1, and the distance ({far_m}) above 0.")
     wanted = _kinds(kinds, predictions=predictions is not None, compare=compare is not None)
-    opened = open_dataset(dataset)
+    page, opened = report_path(report), open_dataset(dataset)
     scope = Scope(opened, choose_images(opened.images, opened, split=split, views=views))
 
     # The user's files come first, so that a fault in one is told before the slow checks.
@@ -134,8 +135,8 @@ def qa(
     review = Review(
         ranked if dismissed else standing, counts, len(ranked) - len(standing), len(scope.images), fixed_box, agreement
     )
-    if report is not None:
+    if page:
         from yaop.curation.qa.page import review_page
 
-        atomic.write_text(Path(report), review_page(opened, review))
+        atomic.write_text(page, review_page(opened, review))
     return review
