@@ -139,3 +139,7 @@ def test_the_workflow_gives_pull_requests_no_secret_and_runs_none_of_their_code(
         "pip install -c base/constraints.txt ./base",
         "yaop leaderboard verify proposed/leaderboard --base base/leaderboard",
     ]
+
+
+def test_a_submissions_folder_stands_for_its_board(submission):
+    assert [verdict.status for verdict in verify_boards(submission).submissions] == ["verified"]

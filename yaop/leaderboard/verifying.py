@@ -63,11 +63,14 @@ def verify_boards(
     strict: bool = False,
     record: bool = False,
 ) -> Verified:
-    """Verify the submissions of a board, or of all the boards below a folder.
+    """Verify the submissions of a board, of the board that a submission lies in, or of all boards below a folder.
 
     `truth` names the datasets or Hub releases that have held labels. With `base`, an earlier copy of the folder, no
     file of it may have changed. `strict` fails what cannot be re-verified. `record` writes scores that are missing.
     """
+    if (Path(folder) / CARD_NAME).exists() and is_board(board := Path(folder).resolve().parent.parent):
+        # A name must be its board's alone, so a submission is judged with the others.
+        folder = board
     boards, problems = judge(Path(folder), truth)
     if base is not None:
         problems += map(_printable, rewritten(Path(base), Path(folder)))
