@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 
 from yaop.dataset.manifest import Manifest, find_version
 from yaop.dataset.store import ROW_TYPES, Dataset, DatasetRef, open_dataset
+from yaop.pages.report_path import report_path
 from yaop.records.table import Table
 
 Kind = Literal["added", "removed", "changed"]
@@ -130,7 +130,7 @@ def diff(old: DatasetRef, new: DatasetRef | None = None, *, report: str | os.Pat
     Alone, `FOLDER@VERSION` is compared with the working state, and `FOLDER` with its last commit.
     `report` names an HTML page to write, which shows the changed boxes.
     """
-    before, after = _two_states(old, new)
+    page, (before, after) = report_path(report), _two_states(old, new)
     sections: dict[str, list[Change]] = {}
     for name in ROW_TYPES:
         one, other = (getattr(dataset.stored.get(name), "digest", None) for dataset in (before, after))
@@ -139,10 +139,10 @@ def diff(old: DatasetRef, new: DatasetRef | None = None, *, report: str | os.Pat
     splits = [Change(c.kind, c.id, c.name, {"split": c.fields.pop("split")}) for c in images if "split" in c.fields]
     sections["images"] = [change for change in images if change.fields or change.kind != "changed"]
     result = Diff(before.hash, after.hash, splits=splits, **sections)
-    if report is not None:
+    if page:
         from yaop.dataset.diff_page import write_diff_page
 
-        write_diff_page(result, before, after, Path(report))
+        write_diff_page(result, before, after, page)
     return result
 
 

@@ -66,6 +66,8 @@ def is_dataset(folder: Path) -> bool:
 def read_manifest(root: Path) -> Manifest:
     """The manifest of the dataset in this folder."""
     path = root / MANIFEST_NAME
+    if root.parts[:1] == ("hf:",):
+        raise InputError("this needs a dataset's folder. Fetch the release first: yaop dataset pull OWNER/NAME -o DIR")
     if not is_dataset(root):
         cause = f"it has no {MANIFEST_NAME}" if root.exists() else "there is no such folder"
         raise InputError(f"{root} is not a dataset: {cause}. Make one with `dataset import` or `capture render`.")

@@ -24,10 +24,10 @@ from yaop.evaluation.inputs import (
     only_images,
 )
 from yaop.evaluation.judging import Judgement, threshold_of
-from yaop.evaluation.report_path import report_path
 from yaop.evaluation.results import Scores
 from yaop.evaluation.units import resampling_units
 from yaop.formats.labels.class_lists import Classes
+from yaop.pages.report_path import report_path
 from yaop.progress import log
 from yaop.records.boxes import Predictions
 from yaop.records.truth import Truth

@@ -150,7 +150,7 @@ class Sight:
         if known.sum() < 3:
             return None
         local = self.camera.unproject_local(pixels[known], depths[known])
-        corners = local[cv2.convexHull(local[:, :2].astype(np.float32), returnPoints=False).ravel()]
+        corners = local[cv2.convexHull(local[:, :2].astype(np.float32), returnPoints=False).ravel().astype(np.intp)]
         hull = shapely.simplify(
             shapely.convex_hull(shapely.multipoints(corners)), ground_sample_m(self.camera.view) / 2
         )

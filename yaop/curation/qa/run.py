@@ -22,9 +22,9 @@ from yaop.dataset.sources import load_truth
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth import choose_images
 from yaop.errors import InputError
-from yaop.evaluation.report_path import report_path
 from yaop.formats.predictions.checks import require_sound
 from yaop.formats.predictions.reading import read_predictions
+from yaop.pages.report_path import report_path
 from yaop.progress import log
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.truth import Truth
