@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from shapely.geometry.base import BaseGeometry
 
 from yaop.capture import grids
 from yaop.capture.settings import PAPER_FOV_DEG, PAPER_RANGE_M, Settings, parse_size
@@ -108,10 +109,11 @@ def _of_sites(
     return Plan([view for found in planned for view in found.views], sites), saved
 
 
-def _of_area(
-    area: AreaRef, reading: dict[str, Any], settings: Settings, kinds: Sequence[ViewKind], overlap: float | None
+def grid_plan(
+    outline: BaseGeometry, settings: Settings, kinds: Sequence[ViewKind], overlap: float | None
 ) -> tuple[Plan, str]:
-    outline, frame_m = read_area(area, **reading), settings.frame_m
+    """The views of an area, and how its cells are spaced."""
+    frame_m = settings.frame_m
     if overlap is None and (settings.range_m, settings.fov_deg) == (PAPER_RANGE_M, PAPER_FOV_DEG):
         if (np.multiply(grids.PAPER_STEP_DEG, grids.metres_per_degree(outline)) > frame_m).any():
             log.warning("At this --size a view is smaller than a cell of the paper's grid. --overlap closes the gaps.")
@@ -189,7 +191,7 @@ def plan_views(
     elif area is not None:
         if fit or saved_views or "optimal" in kinds:
             raise InputError("An area has no sites, so it has no optimal views, --saved-views or --range fit.")
-        plan, grid = _of_area(area, reading, settings, kinds, overlap)
+        plan, grid = grid_plan(read_area(area, **reading), settings, kinds, overlap)
         if dem is not None:
             _report_cells_off_terrain(_surface(dem), plan.views)
     if footprints:

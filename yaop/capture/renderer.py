@@ -1,5 +1,6 @@
 """Drawing views in memory, from imagery and terrain."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -19,7 +20,7 @@ from yaop.geometry.depth_map import lattice_of, nearness_map
 from yaop.geometry.paging import STRIDE, Pages
 from yaop.geometry.pyramid import SIDE, Pyramid
 from yaop.geometry.sight import OffTerrainError, Sight, outline_pixels, require_relief
-from yaop.geometry.surface import Surface
+from yaop.geometry.surface import Surface, level_ground
 
 Skipped = Literal["empty", "underground"]
 """Why a view was not drawn: too little of it has data, or its camera is inside a hill."""
@@ -92,6 +93,12 @@ class Renderer:
             np.zeros((STRIDE, STRIDE, 4), np.uint8),
             remote=imagery.source.remote,
         )
+
+    def flattened(self) -> "Renderer":
+        """One that shares these tiles and lays them on level ground, so that a view from above is a map."""
+        flat = copy(self)
+        flat.surface, flat.shading = level_ground(), 0.0
+        return flat
 
     def draw(self, view: Pose, *, min_coverage: float = MIN_COVERAGE) -> Drawing | Skipped:
         """A view's picture, or why there is none."""

@@ -11,6 +11,10 @@ from yaop.cli.planning import PlanArgument
 
 app = typer.Typer()
 
+ShadingOption = Annotated[float, Option(help="Add hill shading of this strength, from 0 to 1.")]
+BandsOption = Annotated[str | None, Option(help="The imagery's red, green and blue bands, as in 3,2,1.")]
+StretchOption = Annotated[str | None, Option(help="The imagery's values for black and white, as in 0,3000.")]
+
 
 @app.command()
 def render(
@@ -19,10 +23,10 @@ def render(
     output: OutputDataset,
     dem: DemOption = None,
     png: Annotated[bool, Option("--png", help="Write PNG in place of JPEG at quality 95.")] = False,
-    shading: Annotated[float, Option(help="Add hill shading of this strength, from 0 to 1.")] = 0.0,
+    shading: ShadingOption = 0.0,
     min_coverage: Annotated[float, Option(help="Skip views in which less than this share has data.")] = 0.25,
-    bands: Annotated[str | None, Option(help="The imagery's red, green and blue bands, as in 3,2,1.")] = None,
-    stretch: Annotated[str | None, Option(help="The imagery's values for black and white, as in 0,3000.")] = None,
+    bands: BandsOption = None,
+    stretch: StretchOption = None,
     licence: LicenceOption = None,
     credit: CreditOption = None,
     synthetic: Annotated[bool, Option("--synthetic", help="Record that the imagery is generated.")] = False,

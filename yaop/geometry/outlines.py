@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from math import sqrt
 
 import numpy as np
@@ -101,6 +102,27 @@ def _border(box: Box) -> Floats:
     return np.concatenate([lattice[0], lattice[-1], lattice[:, 0], lattice[:, -1]])
 
 
+@cache
+def _from_middle(side: int) -> Floats:
+    return np.asarray(np.hypot(*np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]))
+
+
+def main_stretch(sight: Sight, box: Box, depths: Floats) -> Mask:
+    """Of a square lattice of depths over a box, the unbroken ground that fills most of it, and its middle above all."""
+    import cv2
+
+    side = len(depths)
+    # Twice as fine as the lattice, so that the links between its points have places of their own.
+    joined = np.zeros((2 * side - 1,) * 2, np.uint8)
+    joined[::2, ::2] = np.isfinite(depths)
+    spacing_m = max(box[2] - box[0], box[3] - box[1], side) / (side - 1) * depths / sight.camera.focal_px
+    joined[1::2, ::2] = np.abs(np.diff(depths, axis=0)) < _GRAZING * spacing_m[1:]
+    joined[::2, 1::2] = np.abs(np.diff(depths, axis=1)) < _GRAZING * spacing_m[:, 1:]
+    stretch = cv2.connectedComponents(joined, connectivity=4)[1][::2, ::2]
+    votes = np.bincount(stretch.ravel(), (1.5 - _from_middle(side)).ravel())[1:]
+    return np.asarray(stretch == (votes.argmax() + 1 if len(votes) else -1))
+
+
 def ground_outline(sight: Sight, box: Box, *, inscribed: bool = False) -> Polygon | None:
     """The ground that a box shows, in degrees, or None if it shows none.
 
@@ -113,18 +135,7 @@ def ground_outline(sight: Sight, box: Box, *, inscribed: bool = False) -> Polygo
     pixels = _lattice(box)
     depths = sight.depths(pixels)
     local = sight.camera.unproject_local(pixels, depths)
-    # Twice as fine as the lattice, so that the links between its points have places of their own.
-    joined = np.zeros((2 * _LATTICE - 1,) * 2, np.uint8)
-    joined[::2, ::2] = np.isfinite(depths)
-    spacing_m = max(box[2] - box[0], box[3] - box[1], _LATTICE) / (_LATTICE - 1) * depths / sight.camera.focal_px
-    joined[1::2, ::2] = np.abs(np.diff(depths, axis=0)) < _GRAZING * spacing_m[1:]
-    joined[::2, 1::2] = np.abs(np.diff(depths, axis=1)) < _GRAZING * spacing_m[:, 1:]
-    stretch = cv2.connectedComponents(joined, connectivity=4)[1][::2, ::2]
-    from_middle = np.hypot(*np.mgrid[-1 : 1 : _LATTICE * 1j, -1 : 1 : _LATTICE * 1j])
-    votes = np.bincount(stretch.ravel(), (1.5 - from_middle).ravel())[1:]
-    if not len(votes):
-        return None
-    kept = (stretch == votes.argmax() + 1) & (from_middle <= (1.02 if inscribed else np.inf))
+    kept = main_stretch(sight, box, depths) & (_from_middle(_LATTICE) <= (1.02 if inscribed else np.inf))
     if kept.sum() < 4:
         return None
     # Rim points, in order, with none from across a jump in depth.

@@ -1,0 +1,69 @@
+"""Ground fusion alone, on perfect boxes of the Jinsha outlines: `python -m benchmarks.survey_geometry`."""
+
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from benchmarks.speed.timing import arguments, table
+from yaop.capture.planning import grid_plan
+from yaop.capture.settings import MULTI, Settings
+from yaop.dataset.site_labels import MIN_VISIBLE
+from yaop.formats.inventory.sites import read_sites, shape_of
+from yaop.formats.rasters.elevation import open_dem
+from yaop.geometry.outlines import appearance, drape
+from yaop.geometry.sight import OffTerrainError, Sight
+from yaop.records.boxes import Boxes
+from yaop.survey.casting import cast_boxes, ground_bounds
+from yaop.survey.evidence import Evidence
+from yaop.survey.fusing import FUSIONS
+
+SETTINGS = Settings(range_m=300, width_px=640, height_px=640)
+
+
+def perfect_evidence(surface, views, outlines) -> Evidence:
+    """Each view gives the box that a dataset would have as its label, for every outline that is no sliver in it."""
+    draped, sights, sightings = [drape(surface, outline, 400) for outline in outlines], [], []
+    for view in views:
+        try:
+            sight = Sight.of(surface, view)
+        except OffTerrainError:
+            continue
+        if not sight.underground:
+            boxes = [seen.box for one in draped if (seen := appearance(sight, one)) and seen.visible >= MIN_VISIBLE]
+            sightings.append(cast_boxes(sight, Boxes.of(boxes, category_id=0), len(sights)))
+            sights.append(sight)
+    bounds = np.array([ground_bounds(sight) for sight in sights])
+    return Evidence(surface, [sight.camera.view for sight in sights], bounds, np.concatenate(sightings))
+
+
+def tally(outlines, candidates) -> tuple[int, int, list[float]]:
+    """Sites that come out once at IoU 0.5, all findings, and each site's best IoU. A finding is its nearest site's."""
+    sites, found = np.array(outlines)[:, None], np.array([each.outline for each in candidates])
+    overlap = shapely.area(shapely.intersection(sites, found)) / shapely.area(shapely.union(sites, found))
+    owner = np.where(overlap.max(axis=0) > 0, overlap.argmax(axis=0), -1)
+    once = sum((owner == site).sum() == 1 and overlap[site, owner == site][0] >= 0.5 for site in range(len(sites)))
+    return int(once), len(found), overlap.max(axis=1).tolist()
+
+
+def measure(data: Path) -> dict[tuple[str, str], tuple[int, int, float]]:
+    """By plan and fusion: sites that come out once, findings, and the median IoU."""
+    tallies = {}
+    for name in ("jinsha_a", "jinsha_b"):
+        surface = open_dem(data / name / "dsm.tif")
+        outlines = [shape_of(site) for site in read_sites(data / name / "landslides.gpkg")]
+        centres = shapely.get_coordinates(shapely.centroid(outlines)).tolist()
+        plans = {
+            "the survey's grid": grid_plan(shapely.box(*surface.grid.bounds), SETTINGS, ["multi"], None)[0].views,
+            "aimed at each site": [view for centre in centres for view in SETTINGS.views("", "", *centre, MULTI)],
+        }
+        for plan, views in plans.items():
+            evidence = perfect_evidence(surface, views, outlines)
+            for fusion, fuse in FUSIONS.items():
+                tallies.setdefault((plan, fusion), []).append(tally(outlines, fuse(evidence, 0.5)))
+    return {key: (a[0] + b[0], a[1] + b[1], round(float(np.median(a[2] + b[2])), 2)) for key, (a, b) in tallies.items()}
+
+
+if __name__ == "__main__":
+    rows = [(*key, *figures) for key, figures in measure(arguments(__doc__).parse_args().data).items()]
+    print(table(["Six views", "Fusion", "Of 31, once at IoU 0.5", "Findings", "Median IoU"], rows))

@@ -1,0 +1,63 @@
+"""The ground that most of the seeing views agree on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import shapely
+from contourpy import contour_generator
+
+from yaop.arrays import Floats, Ints
+from yaop.survey.evidence import SIDE, Evidence, Patch
+
+_DISSENT = 1 / 6
+"""The share of the views that see a point which may leave it out. It is small, since every box is too large."""
+_PROBES = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Consensus:
+    """An outline in degrees, and the views that could have seen it."""
+
+    outline: shapely.Polygon
+    able: Ints
+
+
+def _agreed_margins(evidence: Evidence, rows: Ints, patch: Patch) -> Floats:
+    """Positive where enough boxes hold a point. A view has no say on ground that it cannot see."""
+    margins = np.sort([evidence.margins_m(row, patch) for row in rows.tolist()], axis=0)
+    place = np.maximum(np.isfinite(margins).sum(axis=0) - 1, 0) * _DISSENT
+    low, high = (margins[end(place).astype(np.intp), np.arange(SIDE**2)] for end in (np.floor, np.ceil))
+    agreed = (low + (high - low) * (place % 1)).reshape(SIDE, SIDE)
+    return np.asarray(np.where(np.isnan(agreed), -patch.step_m, np.minimum(agreed, patch.step_m)))
+
+
+def _largest_ring(patch: Patch, margins: Floats) -> shapely.Polygon | None:
+    filled: Any = contour_generator(patch.lon, patch.lat, margins, fill_type="OuterOffset").filled(0, np.inf)
+    rings = [shapely.Polygon(points[: ring_starts[1]]) for points, ring_starts in zip(*filled, strict=True)]
+    return max(rings, key=shapely.area, default=None)
+
+
+def consensus(evidence: Evidence, rows: Ints) -> Consensus | None:
+    """Of one landslide's sightings; None if they agree on no ground."""
+    scores = evidence.sightings["score"][rows]
+    shaping = rows[scores >= scores.max() / 2]
+    envelopes = evidence.sightings["envelope"][shaping]
+    bounds = np.r_[envelopes[:, :2].min(axis=0), envelopes[:, 2:].max(axis=0)]
+    for _ in range(3):
+        patch = evidence.patch(bounds)
+        margins = _agreed_margins(evidence, shaping, patch)
+        # A grazing view stretches the patch, so it is laid again where the agreed ground is a small part of it.
+        up, across = np.nonzero(margins > min(margins.max(), 0) - patch.step_m / 2)
+        if np.ptp(up) * np.ptp(across) > SIDE**2 / 5:
+            break
+        first, last = max(across.min() - 1, 0), min(across.max() + 1, SIDE - 1)
+        south, north = patch.lat[max(up.min() - 1, 0)], patch.lat[min(up.max() + 1, SIDE - 1)]
+        bounds = np.array([patch.lon[first], south, patch.lon[last], north])
+    if (outline := _largest_ring(patch, margins)) is None:
+        return None
+    inside = patch.points[margins.ravel() > 0]
+    views, shares = evidence.seen_shares(outline, patch.frame, inside[:: len(inside) // _PROBES + 1])
+    # No view holds all of a landslide that is larger than a frame, so the best view sets the standard.
+    able = views[shares >= max(shares.max(initial=0) / 2, 1e-9)]
+    return Consensus(shapely.simplify(outline, (patch.lat[1] - patch.lat[0]) / 10), able)

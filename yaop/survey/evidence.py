@@ -1,0 +1,79 @@
+"""All that a survey's views saw, and what each view says of a patch of ground."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import shapely
+
+from yaop.arrays import Floats, Ints, Mask
+from yaop.geometry.frame import LocalFrame
+from yaop.geometry.sight import Sight
+from yaop.geometry.surface import Surface
+from yaop.records.rows import View
+from yaop.survey.casting import Sightings, reach_m
+
+SIDE = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A lattice on the ground, row by row from the south-west."""
+
+    lon: Floats
+    lat: Floats
+    frame: LocalFrame
+    points: Floats
+    """In `frame`; NaN where the terrain has no data."""
+    step_m: float
+
+
+class Evidence:
+    """The views that were looked at, with the bounds of each one's ground, and the sightings in them."""
+
+    def __init__(self, surface: Surface, views: Sequence[View], bounds: Floats, sightings: Sightings) -> None:
+        self.surface, self.views, self.bounds, self.sightings = surface, views, bounds, sightings
+        self.sight = lru_cache(1024)(lambda view: Sight.of(surface, views[view]))
+        self._tree = shapely.STRtree(np.asarray(shapely.box(*bounds.T)))
+
+    def only(self, chosen: Mask) -> "Evidence":
+        """As if no other views had been taken."""
+        sightings = self.sightings[chosen[self.sightings["view"]]]
+        sightings["view"] = np.cumsum(chosen)[sightings["view"]] - 1
+        views = [self.views[index] for index in np.flatnonzero(chosen).tolist()]
+        return Evidence(self.surface, views, self.bounds[chosen], sightings)
+
+    def patch(self, bounds: Floats) -> Patch:
+        """A lattice that reaches half a step beyond these bounds."""
+        shares = (np.arange(SIDE) - 0.5) / (SIDE - 2)
+        lon, lat = (bounds[:2] + shares[:, None] * (bounds[2:] - bounds[:2])).T
+        frame, every = LocalFrame(lon[0], lat[0]), (np.tile(lon, SIDE), np.repeat(lat, SIDE))
+        points = frame.to_local(*every, self.surface.heights(*every) if self.surface.has_relief else 0.0)
+        return Patch(lon, lat, frame, points, float(np.hypot(*frame.to_local(lon[1], lat[1])[:2])))
+
+    def _look(self, view: int, frame: LocalFrame, points: Floats) -> tuple[Floats, Floats, Mask]:
+        """The pixels and depths of points in a view, and which of them it sees."""
+        sight = self.sight(view)
+        local = sight.camera.frame.from_frame(frame, points)
+        pixels, depths = sight.camera.project_local(local)
+        seen = sight.camera.in_frame(pixels) & (depths < reach_m(sight))
+        if self.surface.has_relief and seen.any():
+            seen[seen] = sight.sees_local(local[seen])
+        return pixels, depths, seen
+
+    def margins_m(self, row: int, patch: Patch) -> Floats:
+        """How far inside a sighting each point is: negative outside, and NaN where it is hidden or past a ridge."""
+        sighting = self.sightings[row]
+        view = int(sighting["view"])
+        pixels, depths, seen = self._look(view, patch.frame, patch.points)
+        x1, y1, x2, y2 = np.where(sighting["open"], [-1e6, -1e6, 1e6, 1e6], sighting["box"])
+        (x, y), (near, far) = pixels.T, sighting["depths_m"]
+        inside = np.minimum(np.minimum(x - x1, x2 - x), np.minimum(y - y1, y2 - y))
+        inside *= depths / self.sight(view).camera.focal_px
+        return np.where(seen & ((inside < 0) | ((depths > near) & (depths < far))), inside, np.nan)
+
+    def seen_shares(self, outline: shapely.Polygon, frame: LocalFrame, points: Floats) -> tuple[Ints, Floats]:
+        """The views that may show an outline, and the share of these points of it that each sees."""
+        views = np.sort(self._tree.query(outline))
+        return views, np.array([self._look(view, frame, points)[2].mean() for view in views.tolist()])

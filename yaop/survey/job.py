@@ -1,0 +1,112 @@
+"""What to look at and with what: small enough to send to a worker, and enough to tell one survey from another."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from yaop.dataset.manifest import is_dataset
+from yaop.dataset.store import open_dataset, split_ref
+from yaop.detectors.folder import is_model, read_info
+from yaop.detectors.loading import ModelRef, absolute_name, model_folder, outside_members, require_model
+from yaop.detectors.recipe import FixedBoxSettings
+from yaop.formats.rasters import remote
+from yaop.formats.rasters.elevation import COPERNICUS, DemName
+from yaop.formats.rasters.sources import files_of
+from yaop.formats.rasters.xyz import Tiles, is_template
+from yaop.geometry.pyramid import Source
+
+
+@dataclass(frozen=True)
+class Job:
+    """Paths are absolute, so that they mean the same on a worker."""
+
+    model: ModelRef
+    imagery: str
+    dem: str | None
+    bands: str | None
+    stretch: str | None
+    shading: float
+    device: str
+
+    @property
+    def reads_frames(self) -> bool:
+        """Whether the imagery is a dataset of captured views."""
+        return not remote.is_url(self.imagery) and is_dataset(split_ref(self.imagery)[0])
+
+
+def absolute_place(place: str | os.PathLike[str]) -> str:
+    """A name for the same imagery, dataset or elevation model from any working directory."""
+    text = os.fspath(place)
+    location = DemName.of(text).location
+    if location == COPERNICUS or remote.is_url(location):
+        return text
+    on_disk = is_template(location) or split_ref(location)[0].exists()
+    return text.removesuffix(location) + str(Path(location).absolute()) if on_disk else text
+
+
+def absolute_model(model: ModelRef) -> ModelRef:
+    """The same for a model, which must exist."""
+    if not isinstance(model, str | os.PathLike):
+        return model
+    require_model(os.fspath(model))
+    return absolute_name(os.fspath(model))
+
+
+def input_px(model: ModelRef) -> int | None:
+    """The side to which a model of ours scales every image. Drawing views any larger would be wasted."""
+    folder = model_folder(model) if isinstance(model, str | os.PathLike) else None
+    if folder is None or not is_model(folder):
+        return None
+    info = read_info(folder)
+    if info.members:
+        sides = [input_px(folder / name if (folder / name).is_dir() else name) for name in info.members]
+        return max(filter(None, sides)) if all(sides) else None
+    return None if isinstance(info.job.recipe.model, FixedBoxSettings) else info.job.recipe.training.image_px
+
+
+def digest(parts: Iterable[object]) -> str:
+    """A short name for some values."""
+    hashed = hashlib.sha256()
+    for part in parts:
+        hashed.update(part if isinstance(part, bytes) else repr(part).encode())
+    return hashed.hexdigest()[:16]
+
+
+IN_MEMORY = "in-memory"
+
+
+def model_digest(model: ModelRef) -> str:
+    """Of a model's files. An object in memory cannot be told from the last one, so it is never the same."""
+    if not isinstance(model, str | os.PathLike):
+        return f"{IN_MEMORY}-{secrets.token_hex(8)}"
+    name = os.fspath(model)
+    if (folder := model_folder(name)) is None:
+        file, _, function = (name, "", "") if Path(name).is_file() else name.rpartition(":")
+        return digest([Path(file).read_bytes(), function])
+    others = outside_members(folder) if is_model(folder) else []
+    files = (path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file())
+    return digest([digest(files), *map(model_digest, others)])
+
+
+def raster_digest(source: Source) -> str:
+    """Of the sizes and times of a raster's files, since reading a region twice would cost too much."""
+    parts: list[object] = [source.identity()] if isinstance(source, Tiles) else []
+    for file in files_of(source):
+        if file.remote:
+            parts += [file.name, remote.revision(file.location)]
+            continue
+        names = [file.location]
+        if not file.self_contained:
+            with file.opened() as reader:
+                names = reader.files
+        stats = [Path(name).stat() for name in names if Path(name).is_file()]
+        parts += [Path(file.location).name, *((stat.st_size, stat.st_mtime_ns) for stat in stats)]
+    return digest(parts)
+
+
+def frames_digest(dataset: str) -> str:
+    """Of a dataset's pixels and cameras alone, so that findings can enter it without making it another input."""
+    return digest((image.pixels, image.recaptured, image.view, image.flags) for image in open_dataset(dataset).images)

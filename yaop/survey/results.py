@@ -1,0 +1,89 @@
+"""What a survey returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from yaop.survey.findings import Finding
+from yaop.survey.gathering import Hole
+from yaop.survey.judging import Tally
+from yaop.survey.monitoring import NOTICE
+
+
+@dataclass(frozen=True)
+class Gain:
+    """The survey again, from only the first so many views of each cell."""
+
+    views_per_cell: int
+    added: str
+    tally: Tally
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A survey against an inventory."""
+
+    mapped_km2: float
+    sites: int
+    """Those of the inventory that lie on ground which was mapped and surveyed."""
+    by_envelope: Tally
+    by_any_overlap: Tally
+    best_min_score: float | None
+    """The threshold, no lower than the one used, with the best F1 here. It is for surveys of other ground."""
+    gains: list[Gain]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        """A table, with its header."""
+
+        def row(name: str, tally: Tally) -> list[str]:
+            shares = (
+                f"{getattr(tally, key):.2f} ({low:.2f}–{high:.2f})" for key, (low, high) in tally.intervals.items()
+            )
+            return [name, f"{tally.tp:,}", *shares, f"{tally.f1:.2f}", f"{tally.false_alarms_per_km2:.2f}"]
+
+        return [
+            ["Matching", f"Found of {self.sites:,}", "Precision", "Recall", "F1", "False alarms per km²"],
+            row("envelopes at IoU 0.5", self.by_envelope),
+            row("any overlap", self.by_any_overlap),
+            *(row(f"envelopes, {gain.views_per_cell} per cell (+ {gain.added})", gain.tally) for gain in self.gains),
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    """Precision, recall and false alarms are None without an inventory."""
+
+    folder: Path
+    model: str
+    fusion: str
+    min_score: float
+    synthetic: bool
+    views: int
+    skipped_views: int
+    """Planned, but with no ground in them, with the camera underground, or flagged."""
+    blocks: int
+    resumed_blocks: int
+    holes: list[Hole]
+    area_km2: float
+    """What was looked at: the area, less its holes and the ground that has no data."""
+    landslides: int
+    precision: float | None = None
+    recall: float | None = None
+    false_alarms_per_km2: float | None = None
+    assessment: Assessment | None = None
+    new_sites: int | None = None
+    notice: str = NOTICE
+    findings: list[Finding] = field(repr=False)
+
+    @property
+    def summary(self) -> dict[str, object]:
+        """All but the findings themselves, as `--json` and `survey.json` have it."""
+        return {name: value for name, value in vars(self).items() if name != "findings"}
+
+    @property
+    def headline(self) -> str:
+        return (
+            f"{self.landslides:,} suspected landslide{'s' * (self.landslides != 1)} on {self.area_km2:,.2f} km² of "
+            f"{'synthetic ' * self.synthetic}ground, from {self.views:,} views, "
+            f"at a confidence of {self.min_score:.2f} or more."
+        )

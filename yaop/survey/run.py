@@ -1,0 +1,181 @@
+"""`survey`: from imagery of a region to a map of its landslides."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from yaop.dataset.editing import writable_root
+from yaop.detectors.loading import ModelRef
+from yaop.errors import InputError
+from yaop.formats.inventory.areas import AreaRef, read_area
+from yaop.formats.inventory.sites import read_sites, shape_of
+from yaop.formats.rasters.elevation import Dem, fingerprint
+from yaop.progress import log
+from yaop.records.rows import Material
+from yaop.survey.adopting import adopt_findings
+from yaop.survey.assessing import assess
+from yaop.survey.blocks import Block, split_into_blocks
+from yaop.survey.cluster import search_on_cluster
+from yaop.survey.evidence import Evidence
+from yaop.survey.findings import area_m2, describe
+from yaop.survey.fusing import FUSIONS, Candidate, Fusion
+from yaop.survey.gathering import Hole, gather, record, search_here
+from yaop.survey.job import Job, absolute_model, absolute_place, digest, frames_digest, model_digest, raster_digest
+from yaop.survey.journal import journal_in
+from yaop.survey.judging import Judge
+from yaop.survey.layout import Cameras, lay_out
+from yaop.survey.map_page import write_map
+from yaop.survey.results import Survey
+from yaop.survey.searching import Searcher
+from yaop.survey.sources import RenderedViews, Source, open_source
+from yaop.survey.writing import write_files
+
+PathLike = str | os.PathLike[str]
+
+
+def _inputs(job: Job, source: Source, blocks: Sequence[Block]) -> dict[str, str]:
+    """Everything that decides what a block gives."""
+    return {
+        "model": model_digest(job.model),
+        "imagery": raster_digest(source.imagery.source)
+        if isinstance(source, RenderedViews)
+        else frames_digest(job.imagery),
+        "terrain": digest([fingerprint(source.surface), raster_digest(source.surface.pyramid.source)]),
+        "colours": digest([job.bands, job.stretch, float(job.shading)]),
+        "area or cameras": digest(map(msgspec.msgpack.encode, blocks)),
+    }
+
+
+def _require_choices(min_score: float | None, fusion: str, material: str | None) -> None:
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise InputError(f"--min-score is {min_score}, but must be from 0 to 1.")
+    if fusion not in FUSIONS:
+        raise InputError(f'--fusion is "{fusion}", but must be {" or ".join(FUSIONS)}.')
+    if material not in (None, *get_args(Material)):
+        raise InputError(f'--material is "{material}", but must be soil or rock.')
+
+
+def _nothing_seen(job: Job, holes: list[Hole]) -> InputError:
+    if holes:
+        return InputError(
+            f"no block could be surveyed, and no map was written. The first failed with: {holes[0].reason}"
+        )
+    return InputError(f"no view of the area shows ground of {job.imagery}. Check --area, or try another --range.")
+
+
+def _judge(sites: list[BaseGeometry], ground: BaseGeometry, mapped: BaseGeometry | None) -> Judge | None:
+    judge = Judge(sites, ground if mapped is None else ground & mapped)
+    if not judge.area_km2:
+        log.warning("none of the mapped area was surveyed, so nothing is scored.")
+        return None
+    if outside := int((~judge.counted).sum()):
+        log.warning(f"{outside:,} of the inventory's {len(sites):,} sites lie off the scored ground, and do not count.")
+    return judge
+
+
+def run_survey(
+    model: ModelRef,
+    output: PathLike,
+    *,
+    imagery: PathLike,
+    dem: Dem = None,
+    area: AreaRef | None = None,
+    views: str | Collection[str] | None = None,
+    range_m: float | None = None,
+    size: str | Sequence[int] | None = None,
+    fov_deg: float | None = None,
+    overlap: float | None = None,
+    min_score: float | None = None,
+    fusion: Fusion = "ground",
+    material: Material | None = None,
+    inventory: PathLike | None = None,
+    mapped: AreaRef | None = None,
+    crs: str | None = None,
+    layer: str | None = None,
+    where: str | None = None,
+    encoding: str | None = None,
+    into: PathLike | None = None,
+    bands: str | None = None,
+    stretch: str | None = None,
+    shading: float = 0.0,
+    cluster: str | None = None,
+    device: str = "auto",
+    restart: bool = False,
+) -> Survey:
+    """Look for landslides in `imagery`, a raster or a dataset of captured frames, and write a map into `output`.
+
+    The cameras are as in `plan_views`. `crs`, `layer`, `where` and `encoding` say how to read the `inventory`, which is
+    complete within `mapped`. Findings enter the dataset `into` as unverified sites. The same call again resumes, and
+    another threshold, fusion or inventory reuses the detections. Blocks that failed are the result's `holes`.
+    """
+    _require_choices(min_score, fusion, material)
+    if inventory is None and any(option is not None for option in (mapped, crs, layer, where, encoding)):
+        raise InputError("--mapped, --crs, --layer, --where and --encoding describe an --inventory, and there is none.")
+    sites = None if inventory is None else read_sites(inventory, crs=crs, layer=layer, where=where, encoding=encoding)
+    mapped_area = None if mapped is None else read_area(mapped)
+    if into is not None and writable_root(into, create=True).resolve() == Path(output).resolve():
+        raise InputError("--into and --output are the same folder. Give the survey one of its own.")
+    terrain = None if dem is None else absolute_place(dem)
+    job = Job(absolute_model(model), absolute_place(imagery), terrain, bands, stretch, shading, device)
+    source = open_source(job)
+    cameras = Cameras(views, range_m, size, fov_deg, overlap)
+    region, planned = lay_out(job, source, None if area is None else read_area(area), cameras)
+    blocks, searcher = split_into_blocks(region, planned), Searcher(job, source)
+    inputs, threshold = _inputs(job, source, blocks), searcher.min_score if min_score is None else min_score
+
+    with journal_in(Path(output), inputs, restart=restart) as journal:
+        to_do = [block for block in blocks if journal.read(block) is None]
+        if len(to_do) < len(blocks):
+            log.info(f"{len(blocks) - len(to_do):,} of the {len(blocks):,} blocks were already done.")
+        results = search_here(searcher, to_do)
+        if cluster and to_do:
+            results = search_on_cluster(cluster, job, digest([inputs, device]), to_do)
+        holes = record(results, len(to_do), journal)
+        gathered = gather(journal, blocks, source.surface, region, holes)
+        if not (evidence := gathered.evidence).views:
+            raise _nothing_seen(job, holes)
+
+        # What a neighbouring block's views show of a hole is worth reporting too.
+        wanted = shapely.union_all([gathered.ground, *(shapely.box(*hole.bounds) & region for hole in holes)])
+        shapely.prepare(wanted)
+
+        def fuse(seen: Evidence) -> list[Candidate]:
+            return [each for each in FUSIONS[fusion](seen, threshold) if wanted.intersects(each.outline)]
+
+        found, judged = fuse(evidence), None
+        survey = Survey(
+            folder=Path(output),
+            model=searcher.detector.name,
+            fusion=fusion,
+            min_score=threshold,
+            synthetic=source.synthetic,
+            views=len(evidence.views),
+            skipped_views=gathered.skipped,
+            blocks=len(blocks),
+            resumed_blocks=len(blocks) - len(to_do),
+            holes=holes,
+            area_km2=area_m2(gathered.ground) / 1e6,
+            landslides=len(found),
+            findings=describe(found, evidence, source, searcher.detector.classes, material),
+        )
+        if sites is not None and (judge := _judge(list(map(shape_of, sites)), gathered.ground, mapped_area)):
+            assessment, verdicts = assess(judge, found, evidence, fuse)
+            tally, judged = assessment.by_envelope, (judge, verdicts)
+            survey = replace(
+                survey,
+                precision=tally.precision,
+                recall=tally.recall,
+                false_alarms_per_km2=tally.false_alarms_per_km2,
+                assessment=assessment,
+            )
+        if into is not None:
+            survey = replace(survey, new_sites=adopt_findings(into, survey.findings))
+        write_files(survey, gathered.ground)
+        write_map(survey, gathered, region, source.credit, judged)
+    return survey

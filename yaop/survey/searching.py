@@ -1,0 +1,62 @@
+"""The work on one block: draw its views, detect, and cast the boxes onto the terrain."""
+
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+import shapely
+
+from yaop.detectors.loading import load_detector
+from yaop.errors import YaopError
+from yaop.records.boxes import Boxes
+from yaop.survey.blocks import Block, Searched
+from yaop.survey.casting import SIGHTING, cast_boxes, ground_bounds
+from yaop.survey.job import Job
+from yaop.survey.sources import Source
+
+DEFAULT_MIN_SCORE = 0.5
+ATTEMPTS = 3
+_FAINTEST = 0.1
+_BATCH_VIEWS, _BATCH_PIXELS = 16, 8_000_000
+
+
+@dataclass(frozen=True)
+class Failed:
+    """Why a block has no result."""
+
+    reason: str
+
+
+class Searcher:
+    """Any number of threads may share one; the detector is called by one at a time."""
+
+    def __init__(self, job: Job, source: Source) -> None:
+        self.source, self.detector, self._turn = source, load_detector(job.model, device=job.device), Lock()
+        self.min_score = self.detector.min_score or DEFAULT_MIN_SCORE
+
+    def _search(self, block: Block) -> Searched:
+        largest_px = max((view.width_px * view.height_px for view in block.views), default=1)
+        size, faintest = min(_BATCH_PIXELS // largest_px + 1, _BATCH_VIEWS), min(_FAINTEST, self.min_score / 2)
+        drawn, bounds, sightings = list[int](), [], [np.empty(0, SIGHTING)]
+        for first in range(0, len(block.views), size):
+            taken = enumerate(map(self.source.picture, block.views[first : first + size]), first)
+            batch = [(position, *picture) for position, picture in taken if picture]
+            with self._turn:
+                boxes = self.detector.detect([pixels for _, pixels, _ in batch]) if batch else Boxes.of([])
+            boxes = boxes[boxes.score >= faintest]
+            for index, (position, _, sight) in enumerate(batch):
+                sightings.append(cast_boxes(sight, boxes[boxes.image_id == index], len(drawn)))
+                bounds.append(ground_bounds(sight))
+                drawn.append(position)
+        corners = np.array(bounds).reshape(-1, 4)
+        ground, backdrop = self.source.from_above(block, [block.views[position] for position in drawn], corners)
+        return Searched(drawn, corners.tobytes(), np.concatenate(sightings).tobytes(), shapely.to_wkb(ground), backdrop)
+
+    def search(self, block: Block) -> Searched | Failed:
+        """Whatever goes wrong in one block is tried again, and must not cost the others."""
+        for _ in range(ATTEMPTS):
+            try:
+                return self._search(block)
+            except Exception as error:
+                reason = str(error) if isinstance(error, YaopError) else f"{type(error).__name__}: {error}"
+        return Failed(reason)
