@@ -60,7 +60,7 @@ class Drawing:
     def _depths(self, rows: Ints, cols: Ints) -> tuple[Floats, Floats]:
         """The centres of these pixels, and their depths where they are drawn."""
         nearness = np.where(self.rgba[rows, cols, 3] > 127, self.nearness[rows, cols], np.nan)
-        return np.stack([cols, rows], -1) + 0.5, 1 / nearness.astype(np.float64)
+        return np.stack([cols, rows], -1).astype(np.float64) + 0.5, 1 / nearness.astype(np.float64)
 
     def ground(self) -> tuple[Floats, Floats, Floats]:
         """Longitude, latitude and height at the centre of each pixel; NaN where nothing is drawn."""

@@ -1,5 +1,6 @@
 """Which sightings are of the same landslide. No view gives one landslide two boxes, which keeps neighbours apart."""
 
+import cv2
 import numpy as np
 import shapely
 
@@ -7,7 +8,7 @@ from yaop.arrays import Floats, Ints
 from yaop.fusion.clustering import cluster_boxes
 from yaop.geometry.boxes import covered, iou
 from yaop.survey.casting import Sightings
-from yaop.survey.evidence import Evidence
+from yaop.survey.evidence import SIDE, Evidence
 
 _MIN_OVERLAP = 0.5
 _MIN_IOU = 0.15
@@ -43,39 +44,56 @@ def _seeds(sightings: Sightings) -> Ints:
     return seeds
 
 
-def _agreement(evidence: Evidence, first: int, second: int) -> float:
-    """The IoU of two sightings on the ground that both views see."""
-    envelopes = evidence.sightings["envelope"][[first, second]]
-    patch = evidence.patch(np.r_[envelopes[:, :2].min(axis=0), envelopes[:, 2:].max(axis=0)])
-    margins = np.array([evidence.margins_m(row, patch) for row in (first, second)])
+def _agreement(evidence: Evidence, first: Ints, second: Ints) -> float:
+    """Of the closest two sightings of two groups: their IoU on the ground that both views see."""
+    ones, others = evidence.sightings[first, None], evidence.sightings[second]
+    fits = iou(ones["envelope"], others["envelope"]) * (ones["view"] != others["view"])
+    closest = np.divmod(fits.argmax(), len(second))
+    pair = np.array([first[closest[0]], second[closest[1]]])
+    patch = evidence.patch(evidence.extent(pair))
+    margins = np.array([evidence.margins_m(row, patch) for row in pair])
     inside = margins[:, np.isfinite(margins).all(axis=0)] > 0
-    return float(inside.all(axis=0).sum() / max(inside.any(axis=0).sum(), 1))
+    # Views from the two sides of a crest share no ground, but the parts that each alone sees meet there.
+    one, other = ((margins > 0) & np.isnan(margins[::-1])).reshape(2, SIDE, SIDE).astype(np.uint8)
+    meeting = np.count_nonzero(cv2.dilate(one, np.ones((5, 5), np.uint8)) & other)
+    return float((inside.all(axis=0).sum() + meeting) / max(inside.any(axis=0).sum() + meeting, 1))
+
+
+def told_apart(first: set[int], second: set[int]) -> bool:
+    """Whether two things, seen in these views, mostly have a box each. One view may just have split a landslide."""
+    return 2 * len(first & second) >= min(len(first), len(second))
+
+
+def _best_of_each_view(sightings: Sightings, rows: Ints) -> Ints:
+    rows = rows[np.argsort(-sightings["score"][rows], kind="stable")]
+    return rows[np.unique(sightings["view"][rows], return_index=True)[1]]
 
 
 def associate(evidence: Evidence, min_score: float) -> list[Ints]:
     """The rows of each landslide's sightings, for those whose best score reaches `min_score`."""
-    sightings = evidence.sightings
-    rows: dict[int, list[int]] = {}
-    for row, seed in enumerate(_seeds(sightings).tolist()):
-        rows.setdefault(seed, []).append(row)
-    seeds = np.array([seed for seed, own in rows.items() if sightings["score"][own].max() >= min_score], np.int64)
-    views = {seed: set(sightings["view"][rows[seed]].tolist()) for seed in seeds.tolist()}
+    sightings, seeds = evidence.sightings, _seeds(evidence.sightings)
+    order = np.argsort(seeds, kind="stable")
+    every = np.split(order, np.flatnonzero(np.diff(seeds[order])) + 1)
+    groups = [rows for rows in every if sightings["score"][rows].max(initial=-1) >= min_score]
+    sure = [evidence.surest(rows) for rows in groups]
+    views = {group: set(sightings["view"][rows].tolist()) for group, rows in enumerate(sure)}
 
     # Pieces of a landslide that frames or ridges cut may overlap little, but agree where both views can see.
-    envelopes = shapely.box(*sightings["envelope"][seeds].T)
+    low, high = np.array([evidence.extent(rows) for rows in sure]).reshape(-1, 2, 2).swapaxes(0, 1)
+    extents = np.asarray(shapely.box(*(low - (high - low) / SIDE).T, *(high + (high - low) / SIDE).T))
     pairs = [
-        (-_agreement(evidence, first, second), first, second)
-        for first, second in seeds[shapely.STRtree(envelopes).query(envelopes)].T.tolist()
+        (-_agreement(evidence, sure[first], sure[second]), first, second)
+        for first, second in shapely.STRtree(extents).query(extents).T.tolist()
         if first < second
-        and sightings["category"][first] == sightings["category"][second]
-        and views[first].isdisjoint(views[second])
+        and sightings["category"][sure[first][0]] == sightings["category"][sure[second][0]]
+        and not told_apart(views[first], views[second])
     ]
     joined_to: dict[int, int] = {}
     for disagreement, first, second in sorted(pairs):
         while first in joined_to or second in joined_to:
             first, second = joined_to.get(first, first), joined_to.get(second, second)
-        if -disagreement > _MIN_AGREEMENT and views[first].isdisjoint(views[second]):
+        if -disagreement > _MIN_AGREEMENT and not told_apart(views[first], views[second]):
             joined_to[second] = first
-            rows[first] += rows[second]
+            groups[first] = _best_of_each_view(sightings, np.r_[groups[first], groups[second]])
             views[first] |= views.pop(second)
-    return [np.array(sorted(rows[seed])) for seed in views]
+    return [groups[group] for group in views]

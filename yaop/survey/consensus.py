@@ -38,12 +38,10 @@ def _largest_ring(patch: Patch, margins: Floats) -> shapely.Polygon | None:
     return max(rings, key=shapely.area, default=None)
 
 
-def consensus(evidence: Evidence, rows: Ints) -> Consensus | None:
-    """Of one landslide's sightings; None if they agree on no ground."""
-    scores = evidence.sightings["score"][rows]
-    shaping = rows[scores >= scores.max() / 2]
-    envelopes = evidence.sightings["envelope"][shaping]
-    bounds = np.r_[envelopes[:, :2].min(axis=0), envelopes[:, 2:].max(axis=0)]
+def consensus(evidence: Evidence, rows: Ints, min_score: float) -> Consensus | None:
+    """Of one landslide's sightings; None if they agree on no ground, or cannot reach `min_score` on average."""
+    shaping = evidence.surest(rows)
+    bounds = evidence.extent(shaping)
     for _ in range(3):
         patch = evidence.patch(bounds)
         margins = _agreed_margins(evidence, shaping, patch)
@@ -57,7 +55,13 @@ def consensus(evidence: Evidence, rows: Ints) -> Consensus | None:
     if (outline := _largest_ring(patch, margins)) is None:
         return None
     inside = patch.points[margins.ravel() > 0]
-    views, shares = evidence.seen_shares(outline, patch.frame, inside[:: len(inside) // _PROBES + 1])
+    shares, plainly, total = dict[int, float](), 0, evidence.sightings["score"][rows].sum()
+    for view, share in evidence.seen_shares(outline, patch.frame, inside[:: len(inside) // _PROBES + 1]):
+        shares[view] = share
+        plainly += share >= 0.5
+        if total < (min_score - 1e-9) * plainly:
+            return None
     # No view holds all of a landslide that is larger than a frame, so the best view sets the standard.
-    able = views[shares >= max(shares.max(initial=0) / 2, 1e-9)]
+    least = max([1e-9, *shares.values()]) / 2
+    able = np.array([view for view, share in shares.items() if share >= least], np.int64)
     return Consensus(shapely.simplify(outline, (patch.lat[1] - patch.lat[0]) / 10), able)

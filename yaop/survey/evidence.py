@@ -1,6 +1,6 @@
 """All that a survey's views saw, and what each view says of a patch of ground."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -44,6 +44,16 @@ class Evidence:
         views = [self.views[index] for index in np.flatnonzero(chosen).tolist()]
         return Evidence(self.surface, views, self.bounds[chosen], sightings)
 
+    def surest(self, rows: Ints) -> Ints:
+        """Those of some sightings that score at least half as much as the best."""
+        scores = self.sightings["score"][rows]
+        return np.asarray(rows[scores >= scores.max() / 2])
+
+    def extent(self, rows: Ints) -> Floats:
+        """The bounds of some sightings together."""
+        envelopes = self.sightings["envelope"][rows]
+        return np.concatenate([envelopes[:, :2].min(axis=0), envelopes[:, 2:].max(axis=0)])
+
     def patch(self, bounds: Floats) -> Patch:
         """A lattice that reaches half a step beyond these bounds."""
         shares = (np.arange(SIDE) - 0.5) / (SIDE - 2)
@@ -73,7 +83,9 @@ class Evidence:
         inside *= depths / self.sight(view).camera.focal_px
         return np.where(seen & ((inside < 0) | ((depths > near) & (depths < far))), inside, np.nan)
 
-    def seen_shares(self, outline: shapely.Polygon, frame: LocalFrame, points: Floats) -> tuple[Ints, Floats]:
-        """The views that may show an outline, and the share of these points of it that each sees."""
+    def seen_shares(self, outline: shapely.Polygon, frame: LocalFrame, points: Floats) -> Iterator[tuple[int, float]]:
+        """Each view that may show an outline, the nearest first, and the share of these points of it that it sees."""
         views = np.sort(self._tree.query(outline))
-        return views, np.array([self._look(view, frame, points)[2].mean() for view in views.tolist()])
+        apart = np.abs(self.bounds[views] - outline.bounds).max(axis=1)
+        for view in views[np.argsort(apart, kind="stable")].tolist():
+            yield view, np.count_nonzero(self._look(view, frame, points)[2]) / len(points)

@@ -13,7 +13,7 @@ from yaop.fusion.clustering import Clusters, cluster_boxes
 from yaop.fusion.wbf import fused_confidence
 from yaop.geometry.boxes import area
 from yaop.progress import track
-from yaop.survey.association import associate, rank
+from yaop.survey.association import associate, rank, told_apart
 from yaop.survey.consensus import consensus
 from yaop.survey.evidence import Evidence
 
@@ -47,8 +47,8 @@ def _without_repeats(evidence: Evidence, found: list[Candidate]) -> list[Candida
     dropped = set()
     for one, other, both in sorted(zip(weaker.tolist(), surer.tolist(), shared.tolist(), strict=True)):
         if other not in dropped and both > _SAME * min(sizes[one], sizes[other]):
-            told_apart = np.isin(found[one].seen_in, found[other].seen_in).mean() >= 0.5
-            if not told_apart or both > _SAME * (sizes[one] + sizes[other] - both):
+            apart = told_apart(set(found[one].seen_in.tolist()), set(found[other].seen_in.tolist()))
+            if not apart or both > _SAME * (sizes[one] + sizes[other] - both):
                 dropped.add(one)
     return [each for index, each in enumerate(found) if index not in dropped]
 
@@ -61,7 +61,7 @@ def fuse_on_ground(evidence: Evidence, min_score: float) -> list[Candidate]:
     """The candidates whose mean score, over the views that could see them, reaches `min_score`."""
     found = []
     for rows in track(associate(evidence, min_score), "Fusing"):
-        if (agreed := consensus(evidence, rows)) is None:
+        if (agreed := consensus(evidence, rows, min_score)) is None:
             continue
         own = evidence.sightings[rows]
         # A view that shows only a corner counts neither way, unless its box is all that there is.

@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.survey.scenes import write_ground
+from yaop.survey.run import run_survey
+
+distributed = pytest.importorskip("distributed")
+
+MODEL = """
+import os, sys
+from pathlib import Path
+
+sys.path.append({root!r})
+from tests.survey.scenes import red_boxes
+
+def detect(images):
+    found = red_boxes(images)
+    if any(found) and os.getpid() != {test_process}:
+        try:
+            os.rename({alive!r}, {alive!r} + "-no-more")
+        except FileNotFoundError:
+            return found
+        os._exit(9)
+    return found
+"""
+
+
+def test_a_worker_that_dies_in_a_block_changes_no_finding(tmp_path):
+    ground = write_ground(tmp_path, [(-200, -250, 40, 30), (0, 0, 30, 50), (300, 200, 25, 25)]) | {"range_m": 200}
+    model, alive = tmp_path / "model.py", tmp_path / "alive"
+    root = str(Path(__file__).parents[2])
+    model.write_text(MODEL.format(root=root, test_process=os.getpid(), alive=str(alive)), encoding="utf-8")
+    alive.touch()
+    here = run_survey(f"{model}:detect", tmp_path / "here", **ground)
+    place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **place) as cluster:
+        there = run_survey(f"{model}:detect", tmp_path / "there", cluster=cluster.scheduler_address, **ground)
+    assert not alive.exists()
+    assert (here.landslides, there.holes) == (3, []) and here.blocks > 2
+    assert (there.folder / "landslides.geojson").read_bytes() == (here.folder / "landslides.geojson").read_bytes()
