@@ -34,7 +34,7 @@ class Landscape:
 
 def _write_raster(path: Path, bands: NDArray[np.generic], cell_px: int, **options: object) -> None:
     count, height, width = bands.shape
-    grid = _GRID * Affine.scale(cell_px)
+    grid = _GRID @ Affine.scale(cell_px)
     with (
         atomic.replacing(path) as partial,
         rasterio.open(
@@ -49,7 +49,7 @@ def _write_outlines(path: Path, scars: list[Scar], noun: str) -> None:
     to_degrees = Transformer.from_crs(_CRS, "EPSG:4326", always_xy=True)
     features = []
     for number, scar in enumerate(scars, 1):
-        ring = np.column_stack(to_degrees.transform(*(_GRID * scar.outline.T))).round(7).tolist()
+        ring = np.column_stack(to_degrees.transform(*(_GRID @ tuple(scar.outline.T)))).round(7).tolist()
         properties = {"name": f"Synthetic {noun} {number}", "site_id": f"{noun}-{number:02}"}
         geometry = {"type": "Polygon", "coordinates": [[*ring, ring[0]]]}
         features.append({"type": "Feature", "properties": properties, "geometry": geometry})
