@@ -85,6 +85,18 @@ def test_what_one_view_of_many_sees_is_not_reported(tmp_path):
     assert not run_survey(one_mistake, tmp_path / "out", **write_ground(tmp_path, [])).findings
 
 
+def test_a_flood_of_boxes_is_cut_to_the_surest_few(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def flood(images):
+        corners = rng.uniform(0, 80, (len(images), 300, 2))
+        return np.dstack([corners, corners + 80, rng.uniform(0.5, 1, (len(images), 300)), np.zeros((len(images), 300))])
+
+    survey = run_survey(flood, tmp_path / "out", **write_ground(tmp_path, [], None, half_m=200))
+    assert 0 < survey.landslides <= 17 * survey.views
+    assert min(finding.confidence for finding in survey.findings) >= 0.5
+
+
 def test_the_papers_fusion_gives_upright_boxes_over_six_voters(tmp_path):
     ground = write_ground(tmp_path, [(-100, -300, 40, 40)])
     findings = run_survey(red_boxes, tmp_path / "out", fusion="paper", **ground).findings

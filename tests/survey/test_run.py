@@ -14,8 +14,13 @@ from msgspec.structs import replace
 import yaop
 from tests.capture.scenes import SITES, degrees, outline, rendered_dataset, write_inventory
 from tests.survey.scenes import MODEL, arguments, in_metres, red_boxes, write_ground
+from yaop.capture.settings import Settings
+from yaop.detectors.finishing import with_sides
+from yaop.detectors.folder import INFO_NAME, write_record
 from yaop.detectors.foreign.function import FunctionDetector
+from yaop.detectors.recipe_files import load_recipe
 from yaop.formats.inventory.sites import read_sites
+from yaop.survey.job import settings_for
 from yaop.survey.run import run_survey
 
 MARKS = [*SITES.values(), (300, 300, 30, 30)]
@@ -206,6 +211,15 @@ def test_captured_frames_are_surveyed_and_findings_enter_as_unverified_sites(cli
 def test_bad_choices_get_a_message(cli, tmp_path, extra, message):
     outcome = cli(*arguments(MODEL, tmp_path / "out", write_ground(tmp_path, [], None, half_m=200)), *extra)
     assert outcome.status == 2 and message in outcome.err
+
+
+def test_views_are_by_default_like_those_that_the_model_learnt_from(tmp_path):
+    dataset = rendered_dataset(tmp_path)
+    info = yaop.train("fixed-box", dataset, tmp_path / "model").model
+    info = replace(info, job=replace(info.job, recipe=load_recipe("scarp-fast", "cpu", None)))
+    write_record(tmp_path / "model" / INFO_NAME, with_sides(info, yaop.load_truth(dataset)))
+    assert settings_for(tmp_path / "model") == Settings(300, 60, 256, 256)
+    assert settings_for(MODEL) == Settings(1200, 60, 1280, 1280)
 
 
 def test_a_folder_of_other_files_is_left_alone(cli, tmp_path):

@@ -18,11 +18,13 @@ COMPILE_FROM_MINUTES = 5
 
 
 def with_sides(info: ModelInfo, train: Truth) -> ModelInfo:
-    """The model with the size of the images that it learnt from, unless size means nothing to it."""
+    """The model with the size and the camera of the images that it learnt from, unless size means nothing to it."""
     if isinstance(info.job.recipe.model, FixedBoxSettings):
         return info
     sides = np.maximum(train.images.column("width_px"), train.images.column("height_px"))
-    return structs.replace(info, sides_px=(int(np.median(sides)), int(sides.max())))
+    cameras = np.array([(image.view.range_m, image.view.fov_deg) for image in train.images if image.view])
+    camera = (float(np.median(cameras[:, 0])), float(np.median(cameras[:, 1]))) if len(cameras) else None
+    return structs.replace(info, sides_px=(int(np.median(sides)), int(sides.max())), camera=camera)
 
 
 def with_calibration(info: ModelInfo, folder: Path, val: Truth | None, device: str) -> ModelInfo:

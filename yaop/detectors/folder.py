@@ -69,6 +69,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     calibration: Calibration | None = None
     sides_px: tuple[int, int] | None = None
     """The median and the greatest longer side of the training images. Far larger images are cut into tiles."""
+    camera: tuple[float, float] | None = None
+    """The median range in metres and field of view of the training views, which a survey takes by default."""
     validation: dict[str, float] = {}
     """Empty if the dataset had no validation labels."""
     boxes: tuple[tuple[float, float, float, float, float, int], ...] = ()

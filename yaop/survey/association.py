@@ -14,6 +14,7 @@ _MIN_OVERLAP = 0.5
 _MIN_IOU = 0.15
 """Two whole boxes that differ in size more than this are of a landslide and its small neighbour."""
 _MIN_AGREEMENT = 0.4
+_PARTNERS = 4
 
 
 def rank(sightings: Sightings) -> Floats:
@@ -59,6 +60,16 @@ def _agreement(evidence: Evidence, first: Ints, second: Ints) -> float:
     return float((inside.all(axis=0).sum() + meeting) / max(inside.any(axis=0).sum() + meeting, 1))
 
 
+def _closest_pairs(extents: Floats) -> Ints:
+    """Of extents that about touch, each with only its closest few, so that a crowd of boxes costs no more for each."""
+    extents = extents + np.tile(extents[:, 2:] - extents[:, :2], 2) * [-1, -1, 1, 1] / SIDE
+    shapes = np.asarray(shapely.box(*extents.T))
+    pairs = shapely.STRtree(shapes).query(shapes).T
+    pairs = pairs[np.lexsort((-iou(extents[pairs[:, 0]], extents[pairs[:, 1]]), pairs[:, 0]))]
+    place = np.arange(len(pairs)) - np.searchsorted(pairs[:, 0], pairs[:, 0])
+    return np.asarray(np.unique(np.sort(pairs[(place <= _PARTNERS) & (pairs[:, 0] != pairs[:, 1])]), axis=0), np.int64)
+
+
 def told_apart(first: set[int], second: set[int]) -> bool:
     """Whether two things, seen in these views, mostly have a box each. One view may just have split a landslide."""
     return 2 * len(first & second) >= min(len(first), len(second))
@@ -79,13 +90,10 @@ def associate(evidence: Evidence, min_score: float) -> list[Ints]:
     views = {group: set(sightings["view"][rows].tolist()) for group, rows in enumerate(sure)}
 
     # Pieces of a landslide that frames or ridges cut may overlap little, but agree where both views can see.
-    low, high = np.array([evidence.extent(rows) for rows in sure]).reshape(-1, 2, 2).swapaxes(0, 1)
-    extents = np.asarray(shapely.box(*(low - (high - low) / SIDE).T, *(high + (high - low) / SIDE).T))
     pairs = [
         (-_agreement(evidence, sure[first], sure[second]), first, second)
-        for first, second in shapely.STRtree(extents).query(extents).T.tolist()
-        if first < second
-        and sightings["category"][sure[first][0]] == sightings["category"][sure[second][0]]
+        for first, second in _closest_pairs(np.array([evidence.extent(rows) for rows in sure]).reshape(-1, 4)).tolist()
+        if sightings["category"][sure[first][0]] == sightings["category"][sure[second][0]]
         and not told_apart(views[first], views[second])
     ]
     joined_to: dict[int, int] = {}

@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from yaop.capture.settings import PAPER_FOV_DEG, PAPER_RANGE_M, Settings
 from yaop.dataset.manifest import is_dataset
 from yaop.dataset.store import open_dataset, split_ref
-from yaop.detectors.folder import is_model, read_info
+from yaop.detectors.folder import ModelInfo, is_model, read_info
 from yaop.detectors.loading import ModelRef, absolute_name, model_folder, outside_members, require_model
 from yaop.detectors.recipe import FixedBoxSettings
+from yaop.formats.plan import DEFAULT_SIZE
 from yaop.formats.rasters import remote
 from yaop.formats.rasters.elevation import COPERNICUS, DemName
 from yaop.formats.rasters.sources import files_of
@@ -55,16 +57,22 @@ def absolute_model(model: ModelRef) -> ModelRef:
     return absolute_name(os.fspath(model))
 
 
-def input_px(model: ModelRef) -> int | None:
-    """The side to which a model of ours scales every image. Drawing views any larger would be wasted."""
+def _networks(model: ModelRef) -> list[ModelInfo]:
+    """What is known of a model of ours, or of the members of a fusion."""
     folder = model_folder(model) if isinstance(model, str | os.PathLike) else None
     if folder is None or not is_model(folder):
-        return None
-    info = read_info(folder)
-    if info.members:
-        sides = [input_px(folder / name if (folder / name).is_dir() else name) for name in info.members]
-        return max(filter(None, sides)) if all(sides) else None
-    return None if isinstance(info.job.recipe.model, FixedBoxSettings) else info.job.recipe.training.image_px
+        return []
+    if members := (info := read_info(folder)).members:
+        return [each for name in members for each in _networks(folder / name if (folder / name).is_dir() else name)]
+    return [] if isinstance(info.job.recipe.model, FixedBoxSettings) else [info]
+
+
+def settings_for(model: ModelRef) -> Settings:
+    """The cameras that a model learnt from, or else the paper's. Views larger than its input would be wasted."""
+    networks = _networks(model)
+    range_m, fov_deg = next((info.camera for info in networks if info.camera), (PAPER_RANGE_M, PAPER_FOV_DEG))
+    sides = [info.job.recipe.training.image_px for info in networks]
+    return Settings(range_m, fov_deg, *((max(sides),) * 2 if sides else DEFAULT_SIZE))
 
 
 def digest(parts: Iterable[object]) -> str:

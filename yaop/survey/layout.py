@@ -7,16 +7,15 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from yaop.capture.planning import grid_plan
-from yaop.capture.settings import PAPER_FOV_DEG, PAPER_RANGE_M, Settings, parse_size
+from yaop.capture.settings import Settings, parse_size
 from yaop.dataset.terrains import grounded
 from yaop.dataset.truth import choose_images, view_kinds
 from yaop.errors import InputError
-from yaop.formats.plan import DEFAULT_SIZE
 from yaop.formats.rasters.sources import files_of
 from yaop.geometry.sight import require_relief
 from yaop.progress import log
 from yaop.records.rows import View
-from yaop.survey.job import Job, input_px
+from yaop.survey.job import Job, settings_for
 from yaop.survey.sources import CapturedFrames, RenderedViews, Source
 
 
@@ -59,9 +58,12 @@ def _grid(
         raise InputError("an optimal view is of a known site. A survey takes --views ortho, multi or both.")
     if "multi" in kinds:
         require_relief(surface, "--views multi")
-    size = asked.size or ((side, side) if (side := input_px(job.model)) else DEFAULT_SIZE)
-    range_m = PAPER_RANGE_M if asked.range_m is None else float(asked.range_m)
-    settings = Settings(range_m, PAPER_FOV_DEG if asked.fov_deg is None else float(asked.fov_deg), *parse_size(size))
+    usual = settings_for(job.model)
+    settings = Settings(
+        usual.range_m if asked.range_m is None else float(asked.range_m),
+        usual.fov_deg if asked.fov_deg is None else float(asked.fov_deg),
+        *parse_size(asked.size or (usual.width_px, usual.height_px)),
+    )
     plan, spacing = grid_plan(area, settings, kinds, asked.overlap)
     log.info(
         f"{len(plan.views):,} views of {settings.width_px}×{settings.height_px} px, in cells {spacing}. A frame is "

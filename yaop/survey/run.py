@@ -128,6 +128,8 @@ def run_survey(
     region, planned = lay_out(job, source, None if area is None else read_area(area), cameras)
     blocks, searcher = split_into_blocks(region, planned), Searcher(job, source)
     inputs, threshold = _inputs(job, source, blocks), searcher.min_score if min_score is None else min_score
+    if threshold < searcher.faintest and min_score is None:
+        log.warning(f"the model's threshold is only {threshold:g}; boxes under {searcher.faintest:g} are dropped.")
 
     with journal_in(Path(output), inputs, restart=restart) as journal:
         to_do = [block for block in blocks if journal.read(block) is None]

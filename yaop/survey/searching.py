@@ -6,6 +6,7 @@ from threading import Lock
 import numpy as np
 import shapely
 
+from yaop.arrays import Pixels
 from yaop.detectors.loading import load_detector
 from yaop.errors import YaopError
 from yaop.records.boxes import Boxes
@@ -16,7 +17,9 @@ from yaop.survey.sources import Source
 
 DEFAULT_MIN_SCORE = 0.5
 ATTEMPTS = 3
-_FAINTEST = 0.1
+_FLOORS = (0.02, 0.1)
+"""Boxes count from half the detector's threshold, within these limits."""
+_MOST_FRAMES = 4
 _BATCH_VIEWS, _BATCH_PIXELS = 16, 8_000_000
 
 
@@ -27,25 +30,32 @@ class Failed:
     reason: str
 
 
+def _plausible(boxes: Boxes, pixels: Pixels) -> Boxes:
+    """The surest of a view's boxes, until they would cover it several times over. The rest can only be noise."""
+    order = np.argsort(-boxes.score, kind="stable")
+    return boxes[np.sort(order[np.cumsum(boxes.area[order]) <= _MOST_FRAMES * pixels[..., 0].size])]
+
+
 class Searcher:
     """Any number of threads may share one; the detector is called by one at a time."""
 
     def __init__(self, job: Job, source: Source) -> None:
         self.source, self.detector, self._turn = source, load_detector(job.model, device=job.device), Lock()
         self.min_score = self.detector.min_score or DEFAULT_MIN_SCORE
+        self.faintest = float(np.clip(self.min_score / 2, *_FLOORS))
 
     def _search(self, block: Block) -> Searched:
         largest_px = max((view.width_px * view.height_px for view in block.views), default=1)
-        size, faintest = min(_BATCH_PIXELS // largest_px + 1, _BATCH_VIEWS), min(_FAINTEST, self.min_score / 2)
+        size = min(_BATCH_PIXELS // largest_px + 1, _BATCH_VIEWS)
         drawn, bounds, sightings = list[int](), [], [np.empty(0, SIGHTING)]
         for first in range(0, len(block.views), size):
             taken = enumerate(map(self.source.picture, block.views[first : first + size]), first)
             batch = [(position, *picture) for position, picture in taken if picture]
             with self._turn:
                 boxes = self.detector.detect([pixels for _, pixels, _ in batch]) if batch else Boxes.of([])
-            boxes = boxes[boxes.score >= faintest]
-            for index, (position, _, sight) in enumerate(batch):
-                sightings.append(cast_boxes(sight, boxes[boxes.image_id == index], len(drawn)))
+            boxes = boxes[boxes.score >= self.faintest]
+            for index, (position, pixels, sight) in enumerate(batch):
+                sightings.append(cast_boxes(sight, _plausible(boxes[boxes.image_id == index], pixels), len(drawn)))
                 bounds.append(ground_bounds(sight))
                 drawn.append(position)
         corners = np.array(bounds).reshape(-1, 4)
