@@ -1,6 +1,7 @@
 """A transformers detection model as a detector."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -20,7 +21,7 @@ class TransformersDetector:
     min_score = None
 
     def __init__(self, folder: Path, name: str, device: Device) -> None:
-        self.name, self.device = name, device
+        self.name, self.device = name, replace(device, dtype=torch.float32)
         self._model = load_pretrained(AutoModelForObjectDetection, str(folder)).to(device.place).eval()
         self._processor = load_pretrained(AutoImageProcessor, str(folder))
         labels = self._model.config.id2label

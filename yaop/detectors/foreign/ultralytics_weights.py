@@ -1,9 +1,11 @@
 """Ultralytics weights as a detector."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from yaop.arrays import Pixels
 from yaop.detectors.networks.device import Device
@@ -19,7 +21,7 @@ class UltralyticsDetector:
     min_score = None
 
     def __init__(self, path: Path, device: Device) -> None:
-        self.name, self.device = path.name, device
+        self.name, self.device = path.name, replace(device, dtype=torch.float32)
         try:
             self._model = ultralytics.YOLO(path.resolve())
             self.classes = tuple(self._model.names.values())
