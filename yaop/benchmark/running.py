@@ -126,8 +126,9 @@ def run_benchmark(
     paired = [_paired(first, second, seed) for first, second in _pairs(loaded, staged)]
     notes = [f"Dataset {opened.root.resolve().name}, hash {opened.hash[:12]}."]
     if "fps" in loaded.columns:
-        places = dict.fromkeys(row.facts.timed_on for row in rows if row.facts.timed_on)
-        notes += [f"FPS is from files to boxes, on {place}." for place in places]
+        for place in dict.fromkeys(row.facts.timed_on for row in rows if row.facts.timed_on):
+            timed = ", ".join(row.label for row in rows if row.facts.timed_on == place)
+            notes.append(f"The FPS of {timed} is from files to boxes, on {place}.")
     notes += dict.fromkeys(caveat for row in rows for caveat in row.scores.caveats)
     stem, tables = folder / safe_name(Path(suite).stem), tables_of(loaded, rows, paired)
     figures = list(_figures(loaded, staged, stem))

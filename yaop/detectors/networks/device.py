@@ -58,7 +58,9 @@ def pick_device(name: str = "auto") -> Device:
         torch.cuda.set_device(name)
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return Device(torch.device(name), torch.bfloat16 if native else torch.float16)
-    if name != "cpu":
-        raise InputError(f'there is no device "{name}" here. Choose from {", ".join(["auto", "cpu", *gpus])}.')
+    if name not in ("cpu", "cpu-plain"):
+        raise InputError(
+            f'there is no device "{name}" here. Choose from {", ".join(["auto", "cpu", "cpu-plain", *gpus])}.'
+        )
     native = any(_processor().get(feature) for feature in ("avx512_bf16", "amx_bf16"))
     return Device(torch.device("cpu"), torch.bfloat16 if native else torch.float32)

@@ -31,7 +31,7 @@ def plain_engine(folder: Path, info: ModelInfo, device: str) -> "PlainEngine":
     from yaop.detectors.networks.weights import load_network
     from yaop.detectors.runtime.plain import PlainEngine
 
-    chosen = pick_device("cpu" if device == PLAIN_CPU else device)
+    chosen = pick_device(device)
     network = chosen.placed(load_network(folder, info))
     return PlainEngine(network, info.job.recipe.training.image_px, chosen, info.calibration)
 
