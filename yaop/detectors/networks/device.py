@@ -49,7 +49,10 @@ def _processor() -> dict[str, object]:
 
 
 def pick_device(name: str = "auto") -> Device:
-    """`auto` is a GPU if there is one: under a launcher, this process's own. Half precision is used where native."""
+    """`auto` is a GPU if there is one: under a launcher, this process's own. Half precision is used where native.
+
+    `cpu-plain` is the CPU too; the runtime takes it to mean PyTorch even for a model that is compiled.
+    """
     if name == "auto":
         name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]

@@ -11,9 +11,6 @@ from yaop.detectors.runtime.detector import Engine
 if TYPE_CHECKING:
     from yaop.detectors.runtime.plain import PlainEngine
 
-PLAIN_CPU = "cpu-plain"
-"""The device that means PyTorch on the CPU, whatever has been compiled."""
-
 
 def runs_on_cpu(device: str) -> bool:
     """Whether a device's name means the CPU here."""
