@@ -139,7 +139,9 @@ def ground_outline(sight: Sight, box: Box, *, inscribed: bool = False) -> Polygo
     if kept.sum() < 4:
         return None
     # Rim points, in order, with none from across a jump in depth.
-    rim = max(cv2.findContours(kept.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)[:, 0]
+    rim = max(cv2.findContours(kept.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0], key=len)[
+        :, 0
+    ].astype(np.intp)
     if len(rim) < 4:
         return None
     lon, lat, _ = sight.camera.frame.to_geographic(local[rim[:, 1], rim[:, 0]])
