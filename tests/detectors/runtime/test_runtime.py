@@ -61,7 +61,7 @@ def test_a_compiled_model_is_the_default_only_once_it_has_matched(trained, tmp_p
     assert sys.modules["openvino_telemetry"] is None
     code = "import sys, yaop; yaop.predict(*sys.argv[1:], device='cpu'); print('torch' in sys.modules)"
     arguments = [model.folder, dataset, tmp_path / "quick.json"]
-    assert subprocess.check_output([sys.executable, "-c", code, *arguments], text=True).strip() == "False"
+    assert subprocess.check_output([sys.executable, "-c", code, *arguments], text=True, timeout=120).strip() == "False"
     assert yaop.score(dataset, tmp_path / "quick.json", resamples=0).ap["0.5"] == pytest.approx(
         plain.ap["0.5"], abs=0.05
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Literal
 
+import numpy as np
 from msgspec import Struct
 
 from yaop.arrays import Floats32, Pixels
@@ -85,6 +86,8 @@ class CompiledEngine:
         self._idle: SimpleQueue[Any] = SimpleQueue()
         for _ in range(THREADS):
             self._idle.put(compiled.create_infer_request())
+        # OpenVINO sets up its link to NumPy at the first call, and two threads that do so at once deadlock.
+        self(np.zeros((1, self.image_px, self.image_px, 3), np.uint8))
 
     def __call__(self, batch: Pixels) -> tuple[Floats32, Floats32]:
         request = self._idle.get()
