@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,9 @@ from hypothesis import settings
 from yaop.cli.main import run
 
 pytest_plugins = ["tests.hub_server"]
+
+# Each worker has a core, and a training repeats to the bit only with the same number of threads.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

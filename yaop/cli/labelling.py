@@ -1,5 +1,7 @@
 """`label` and `proposals`."""
 
+import atexit
+import signal
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -42,6 +44,8 @@ def label(
     done = session.label(
         folder, predictions=predictions, min_score=min_score, port=port, open_browser=browser, run_qa=qa
     )
+    # The work is safe by now, and one more Ctrl-C would only draw a traceback from the database client as it closes.
+    atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)
     lines = ["Synced. See the changes with `yaop dataset diff`." if done.changed else "Nothing changed."]
     lines += [f"Open conflict in {conflict.image}: {conflict.message}." for conflict in done.conflicts]
     show(done, as_json, "\n".join(lines))

@@ -1,10 +1,13 @@
 """Connecting FiftyOne to a database: the user's, else FiftyOne's own, else one that yaop runs."""
 
+import importlib.metadata
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
+from email.message import Message
 from pathlib import Path
+from unittest import mock
 
 from yaop.curation.labelling.mongod import running_mongod
 from yaop.errors import InputError, require_extra
@@ -18,6 +21,20 @@ def _has_own_database() -> bool:
     return False
 
 
+def _import_fiftyone() -> None:
+    """FiftyOne reads fields that its packages' metadata lacks, which raises once Dask has loaded importlib_metadata."""
+    strict = importlib.metadata.metadata
+
+    def lenient(name: str) -> Message:
+        fields = Message()
+        for key, value in strict(name).items():  # type: ignore[attr-defined]
+            fields[key] = value
+        return fields
+
+    with mock.patch("importlib.metadata.metadata", lenient):
+        importlib.import_module("fiftyone")
+
+
 @contextmanager
 def fiftyone_database(folder: Path) -> Iterator[None]:
     """Make FiftyOne usable inside the block. `folder` holds the data if yaop has to run the database itself."""
@@ -27,6 +44,7 @@ def fiftyone_database(folder: Path) -> Iterator[None]:
     os.environ.setdefault("FIFTYONE_LOGGING_LEVEL", "WARNING")
     # Its log binds to standard output when it is imported, and that is kept for a command's result.
     with redirect_stdout(sys.stderr):
+        _import_fiftyone()
         import fiftyone as fo
     from fiftyone.core.odm import database
     from pymongo.errors import PyMongoError
