@@ -38,11 +38,11 @@ def test_a_board_gives_the_figures_and_intervals_that_score_does(tmp_path):
 def test_the_threshold_comes_from_validation_and_never_from_the_test(board, dataset, predictions, tmp_path):
     validation = finding(dataset, 16, tmp_path / "val.json", split="val")
     validation.write_text(validation.read_text(encoding="utf-8").replace("0.9", "0.3"), encoding="utf-8")
-    assert submit(board, predictions, name="A", validation=validation).min_score == pytest.approx(0.2)
+    assert submit(board, predictions, name="A", val=validation).min_score == pytest.approx(0.2)
     with pytest.raises(yaop.InputError, match="no confidence threshold"):
         submit(board, predictions, name="B")
     with pytest.raises(yaop.InputError, match="no image with the id"):
-        submit(board, predictions, name="C", validation=predictions)
+        submit(board, predictions, name="C", val=predictions)
 
 
 def test_an_outsider_and_the_keeper_derive_one_threshold_though_the_release_lacks_an_image(tmp_path):
@@ -61,8 +61,8 @@ def test_an_outsider_and_the_keeper_derive_one_threshold_though_the_release_lack
         score=[0.9, 0.2],
     )
     test = finding(survey, 2, tmp_path / "test.json")
-    outsider = submit(board, test, name="A", validation=yaop.Predictions(boxes[:1]), dataset=copy)
-    keeper = submit(board, test, name="B", validation=yaop.Predictions(boxes), dataset=survey)
+    outsider = submit(board, test, name="A", val=yaop.Predictions(boxes[:1]), dataset=copy)
+    keeper = submit(board, test, name="B", val=yaop.Predictions(boxes), dataset=survey)
     assert outsider.min_score == keeper.min_score > 0.2
     assert verify_boards(board, truth=survey, strict=True).ok
 

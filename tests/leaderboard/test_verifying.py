@@ -69,7 +69,7 @@ def test_more_rows_than_the_limit_are_refused_unread(board, submission, monkeypa
 
 
 def test_a_threshold_that_validation_does_not_give_is_refused(board, dataset, predictions, tmp_path):
-    folder = submit(board, predictions, name="A", validation=finding(dataset, 9, tmp_path / "val.json", "val")).folder
+    folder = submit(board, predictions, name="A", val=finding(dataset, 9, tmp_path / "val.json", "val")).folder
     assert verify_boards(board).ok
     edit_json(folder / "submission.json", min_score=0.7)
     assert "its validation predictions give 0.5" in verify_boards(board).submissions[0].reason

@@ -5,8 +5,19 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from yaop.cli.models import DeviceOption, EpochsOption, MinutesOption, PresetOption, SetOption
-from yaop.cli.options import DatasetArgument, JsonFlag, OutputFolder, SeedOption, UnverifiedOption, ViewsOption
+from yaop.cli.options import (
+    DatasetArgument,
+    DeviceOption,
+    EpochsOption,
+    JsonFlag,
+    MinutesOption,
+    OutputFolder,
+    PresetOption,
+    SeedOption,
+    SetOption,
+    UnverifiedOption,
+    ViewsOption,
+)
 from yaop.cli.output import aligned, show
 
 app = typer.Typer()
@@ -24,7 +35,7 @@ def benchmark(
     minutes: MinutesOption = None,
     epochs: EpochsOption = None,
     preset: PresetOption = None,
-    changes: SetOption = None,
+    settings: SetOption = None,
     views: ViewsOption = None,
     unverified: UnverifiedOption = "ignore",
     seed: SeedOption = 0,
@@ -44,7 +55,7 @@ def benchmark(
         minutes=minutes,
         epochs=epochs,
         preset=preset,
-        settings=parse_settings(changes or []),
+        settings=parse_settings(settings or []),
         views=views,
         unverified=unverified,
         seed=seed,

@@ -15,7 +15,7 @@ app = typer.Typer()
 @app.command()
 def demo(
     folder: Annotated[Path, Argument(metavar="DIR", help="A new folder to work in.")] = Path("yaop-demo"),
-    minutes: Annotated[float, Option(help="How long to train.")] = 1.5,
+    minutes: Annotated[float, Option(help="The time that a training may take in all.")] = 1.5,
     small: Annotated[bool, Option("--small", help="A quarter of the landscape, for a quick check.")] = False,
     seed: SeedOption = 0,
     as_json: JsonFlag = False,

@@ -1,14 +1,15 @@
 """`dataset import` and `export`."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from yaop.cli.options import (
+    ClassesOption,
     CreditOption,
     DatasetArgument,
+    ImagesOption,
     JsonFlag,
     LicenceOption,
     OutputDataset,
@@ -20,14 +21,6 @@ from yaop.cli.options import (
 from yaop.cli.output import show
 
 app = typer.Typer()
-
-ImagesOption = Annotated[Path | None, Option("--images", help="The images' folder, if it is apart from the labels.")]
-ClassesOption = Annotated[
-    str | None, Option("--classes", help="Names for class numbers, in order: a,b,c, a file of names, or a data.yaml.")
-]
-ColumnsOption = Annotated[
-    str | None, Option("--columns", help="The columns of text predictions, such as class,score,x1,y1,x2,y2.")
-]
 
 
 def _splits(splits: dict[str, int]) -> str:
@@ -68,7 +61,7 @@ def import_(
         credit=credit,
         coordinates=coordinates,
         difficult=difficult,
-        replace_boxes=replace,
+        replace=replace,
     )
     named = ", ".join(done.classes[:8]) + (f" and {len(done.classes) - 8} more" if len(done.classes) > 8 else "")
     lines = [
@@ -83,7 +76,10 @@ def import_(
 @app.command()
 def export(
     dataset: DatasetArgument,
-    format: Annotated[Literal["coco", "yolo", "voc", "cvat", "labelme", "hf"], Option(case_sensitive=False)],
+    format: Annotated[
+        Literal["coco", "yolo", "voc", "cvat", "labelme", "hf"],
+        Option(case_sensitive=False, help="The format to write."),
+    ],
     output: OutputFolder,
     split: SplitOption = None,
     views: ViewsOption = None,

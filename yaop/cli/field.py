@@ -23,7 +23,7 @@ def export(
     """Write what a team takes along: KMZ and GPX in driving order, a sheet per site, and the form."""
     from yaop.curation.field.exporting import export_field_kit
 
-    kit = export_field_kit(dataset, output, statuses=status.lower().replace(",", " ").split(), start=start)
+    kit = export_field_kit(dataset, output, status=status, start=start)
     show(kit, as_json, "\n".join([f"{kit.sites} sites, {kit.route_km} km in straight lines:", *map(str, kit.files)]))
 
 
@@ -41,7 +41,7 @@ def import_(
     """Record the visits on a filled form, with their photos."""
     from yaop.curation.field.importing import import_visits
 
-    done = import_visits(dataset, form, photos=photos, date_order=date_order, gcj02=crs == "gcj02")
+    done = import_visits(dataset, form, photos=photos, date_order=date_order, crs=crs)
     lines = [
         f"Visits: {done.visits_added} new, {done.already_known} already known; {done.not_visited} sites left empty.",
         f"{done.sites_changed} sites and their {done.labels_changed} labels changed status.",

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from yaop.cli.options import DatasetArgument, JsonFlag, OutputFolder
+from yaop.cli.options import DatasetArgument, JsonFlag, OutputFolder, PublicFlag, RepoArgument, SubmitToOption
 from yaop.cli.output import aligned, show
 
 app = typer.Typer()
@@ -15,16 +15,16 @@ app = typer.Typer()
 @app.command()
 def push(
     dataset: DatasetArgument,
-    repo: Annotated[str, Argument(help="The repository on the Hub: OWNER/NAME.")],
+    repo: RepoArgument,
     tag: Annotated[str | None, Option(help="The tag on the Hub; by default the version's own.")] = None,
-    public: Annotated[bool, Option("--public", help="Let anyone read it. Otherwise it is private.")] = False,
+    public: PublicFlag = False,
     hold: Annotated[
         Literal["test", "none"] | None,
         Option(help="test: publish the test images bare. none: release labels that were held so far."),
     ] = None,
     pixels: Annotated[
         Literal["licensed", "all", "none"],
-        Option(help="Whose pixels go. `licensed` leaves out Google Earth's and those with no licence."),
+        Option(help="Whose pixels go. `licensed` leaves out Google Earth's and those with no open licence."),
     ] = "licensed",
     with_observers: Annotated[
         bool, Option("--with-observers", help="Also publish observers' names, their notes and field photos.")
@@ -35,7 +35,7 @@ def push(
     credit: Annotated[str | None, Option(help="Who made the dataset, for the card.")] = None,
     board: Annotated[str | None, Option(help="The name of this release's leaderboard.")] = None,
     board_views: Annotated[str | None, Option(help="The kinds of view that the board scores, if not all.")] = None,
-    submit_to: Annotated[str | None, Option(help="The web address that takes the board's submissions.")] = None,
+    submit_to: SubmitToOption = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would go, and do not contact the Hub.")] = False,
     output: Annotated[Path | None, Option("--output", "-o", help="Also keep the release's files here.")] = None,
     as_json: JsonFlag = False,
@@ -54,7 +54,7 @@ def push(
         licence=licence,
         credit=credit,
         board=board,
-        board_views=board_views or (),
+        board_views=board_views,
         submit_to=submit_to,
         dry_run=dry_run,
         output=output,
@@ -77,16 +77,14 @@ def push(
 
 @app.command()
 def pull(
-    release: Annotated[
-        str, Argument(help="OWNER/NAME or OWNER/NAME@TAG on the Hub, or a folder of a release's files.")
-    ],
+    source: Annotated[str, Argument(help="OWNER/NAME or OWNER/NAME@TAG on the Hub, or a folder of a release's files.")],
     output: OutputFolder,
     as_json: JsonFlag = False,
 ) -> None:
     """Restore a release as a dataset, and check its hash."""
     from yaop.dataset.hub import pulling
 
-    done = pulling.pull(release, output)
+    done = pulling.pull(source, output)
     lines = [f"Restored {done.images:,} images as {done.dataset}@{done.tag}, with the hash {done.hash[:12]}."]
     if done.held:
         lines.append(f"The keeper holds the labels of {done.held:,} test images; that version is {done.version[:12]}.")

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from yaop.cli.options import FolderArgument, JsonFlag, SplitOption
+from yaop.cli.options import ClassesOption, ColumnsOption, FolderArgument, JsonFlag, SplitOption
 from yaop.cli.output import show
 
 app = typer.Typer()
@@ -41,9 +41,7 @@ def label(
     """Label a dataset in the FiftyOne App. Ctrl-C syncs and ends."""
     from yaop.curation.labelling import session
 
-    done = session.label(
-        folder, predictions=predictions, min_score=min_score, port=port, open_browser=browser, run_qa=qa
-    )
+    done = session.label(folder, predictions=predictions, min_score=min_score, port=port, browser=browser, qa=qa)
     # The work is safe by now, and one more Ctrl-C would only draw a traceback from the database client as it closes.
     atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)
     lines = ["Synced. See the changes with `yaop dataset diff`." if done.changed else "Nothing changed."]
@@ -56,12 +54,14 @@ def load(
     folder: FolderArgument,
     predictions: Annotated[Path, Argument(metavar="PREDICTIONS", help="A detector's boxes.")],
     min_score: CutOption = None,
+    classes: ClassesOption = None,
+    columns: ColumnsOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Add a detector's boxes as proposals, which are no truth until accepted."""
     from yaop.curation.labelling.proposals import load_proposals
 
-    loaded = load_proposals(folder, predictions, min_score=min_score)
+    loaded = load_proposals(folder, predictions, min_score=min_score, classes=classes, columns=columns)
     left_out = f"{loaded.already_boxed} are on something already boxed, and {loaded.below_min_score} score below"
     show(loaded, as_json, f"Proposed {loaded.proposed} boxes; {left_out} {loaded.min_score:g}.")
 
@@ -70,17 +70,17 @@ def _settling(verb: Literal["accept", "dismiss"], summary: str) -> None:
     @proposals.command(verb, help=summary)
     def settle(
         folder: FolderArgument,
-        image: ImageOption = None,
-        site: SiteOption = None,
+        images: ImageOption = None,
+        sites: SiteOption = None,
         split: SplitOption = None,
         origin: OriginOption = None,
         min_score: ScoreOption = None,
         as_json: JsonFlag = False,
     ) -> None:
-        from yaop.curation.labelling.proposals import Choice, accept_proposals, dismiss_proposals
+        from yaop.curation.labelling.proposals import accept_proposals, dismiss_proposals
 
-        choice = Choice(images=image, sites=site, split=split, origin=origin, min_score=min_score)
-        done = (accept_proposals if verb == "accept" else dismiss_proposals)(folder, choice)
+        settling = accept_proposals if verb == "accept" else dismiss_proposals
+        done = settling(folder, images=images, sites=sites, split=split, origin=origin, min_score=min_score)
         rest = f"{done.images_reviewed} images became reviewed, and {done.still_proposed} proposals are left"
         show(done, as_json, f"{verb.title()}ed {done.labels} proposals; {rest}.")
 

@@ -6,8 +6,16 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from yaop.cli.exchange import ClassesOption, ColumnsOption
-from yaop.cli.options import JsonFlag, OutputFolder, ViewsOption
+from yaop.cli.options import (
+    ClassesOption,
+    ColumnsOption,
+    JsonFlag,
+    ModelLicenceOption,
+    OutputFolder,
+    SubmitToOption,
+    ValOption,
+    ViewsOption,
+)
 from yaop.cli.output import aligned, show
 
 app = typer.Typer()
@@ -31,7 +39,7 @@ def new(
     description: Annotated[str | None, Option(help="A paragraph for the site.")] = None,
     release: Annotated[str | None, Option(help="The Hub release that has the images.")] = None,
     obtain: Annotated[str | None, Option(help="The steps that get the data, if no release has it.")] = None,
-    submit_to: Annotated[str | None, Option(help="The web address that takes submissions.")] = None,
+    submit_to: SubmitToOption = None,
     reference: Annotated[str, Option(help="The model that gains are measured from.")] = "HDL-WBF",
     as_json: JsonFlag = False,
 ) -> None:
@@ -62,15 +70,13 @@ def submit(
     predictions: Annotated[Path, Argument(help="Boxes for the board's images, uncut, in any form that `score` reads.")],
     name: Annotated[str, Option(help="The model's name on the board.")],
     link: Annotated[str | None, Option(help="The web address of its code, weights or paper.")] = None,
-    licence: Annotated[str | None, Option("--licence", "--license", help="The model's licence.")] = None,
+    licence: ModelLicenceOption = None,
     parameters: Annotated[int | None, Option(help="How many parameters it has.")] = None,
     extra_data: Annotated[str | None, Option(help="What else it learnt from, pretraining included.")] = None,
     hardware: Annotated[str | None, Option(help="What the speed was measured on.")] = None,
     images_per_second: Annotated[float | None, Option(help="Its speed, from file to boxes.")] = None,
     min_score: Annotated[float | None, Option(help="A confidence threshold that was fixed beforehand.")] = None,
-    validation: Annotated[
-        Path | None, Option("--validation", "--val", help="Validation predictions, to derive the threshold from.")
-    ] = None,
+    val: ValOption = None,
     dataset: Annotated[str | None, Option(help="Your copy of the dataset, to check its version and score.")] = None,
     split: Annotated[str | None, Option(help="With a dataset for a board: its split, if not test.")] = None,
     views: ViewsOption = None,
@@ -95,7 +101,7 @@ def submit(
         hardware=hardware,
         images_per_second=images_per_second,
         min_score=min_score,
-        validation=validation,
+        val=val,
         dataset=dataset,
         split=split,
         views=views,

@@ -8,10 +8,19 @@ from typer import Argument, Option
 
 from yaop.cli.options import (
     DatasetArgument,
+    DeviceOption,
+    EpochsOption,
     JsonFlag,
+    MinutesOption,
+    ModelArgument,
+    ModelLicenceOption,
     OutputFile,
     OutputFolder,
+    PresetOption,
+    PublicFlag,
+    RepoArgument,
     SeedOption,
+    SetOption,
     SplitOption,
     UnverifiedOption,
     ViewsOption,
@@ -21,11 +30,6 @@ from yaop.cli.output import aligned, show
 app = typer.Typer()
 
 TrainedArgument = Annotated[str, Argument(metavar="MODEL", help="A folder that train wrote, or hf://OWNER/NAME.")]
-MinutesOption = Annotated[float | None, Option("--minutes", help="The time that a training may take in all.")]
-EpochsOption = Annotated[int | None, Option("--epochs", help="In place of the recipe's; the nearer limit counts.")]
-PresetOption = Annotated[str | None, Option("--preset", help="paper (the default on a GPU), cpu (elsewhere) or quick.")]
-SetOption = Annotated[list[str] | None, Option("--set", help="Change a recipe's field, as in training.batch=8.")]
-DeviceOption = Annotated[str, Option("--device", help="auto, cpu, cuda or cuda:N; to predict, also cpu-plain.")]
 
 
 @app.command()
@@ -36,7 +40,7 @@ def train(
     minutes: MinutesOption = None,
     epochs: EpochsOption = None,
     preset: PresetOption = None,
-    changes: SetOption = None,
+    settings: SetOption = None,
     start: Annotated[str | None, Option("--from", help="Fine-tune this model: a folder or hf://OWNER/NAME.")] = None,
     views: ViewsOption = None,
     unverified: UnverifiedOption = "ignore",
@@ -56,7 +60,7 @@ def train(
         minutes=minutes,
         epochs=epochs,
         preset=preset,
-        settings=parse_settings(changes or []),
+        settings=parse_settings(settings or []),
         start=start,
         views=views,
         unverified=unverified,
@@ -80,22 +84,21 @@ def train(
 
 @app.command()
 def predict(
-    model: Annotated[
-        str,
-        Argument(help="A model folder, hf://OWNER/NAME, Ultralytics .pt, a transformers model, file.py:function."),
-    ],
+    model: ModelArgument,
     source: Annotated[str, Argument(metavar="DATASET|FOLDER", help="A dataset, a folder, an image or a raster.")],
     output: OutputFile,
     split: SplitOption = None,
     views: ViewsOption = None,
-    tile: Annotated[int | None, Option(min=0, help="Cut larger images into tiles of so many px; 0 never.")] = None,
+    tile_px: Annotated[
+        int | None, Option("--tile", min=0, help="Cut larger images into tiles of so many px; 0 never.")
+    ] = None,
     device: DeviceOption = "auto",
     as_json: JsonFlag = False,
 ) -> None:
     """Run a detector, and write its boxes as .json (COCO results) or .parquet."""
     import yaop
 
-    found = yaop.predict(model, source, output, split=split, views=views, device=device, tile_px=tile)
+    found = yaop.predict(model, source, output, split=split, views=views, device=device, tile_px=tile_px)
     result = {"output": output, **vars(found), "boxes": len(found.boxes)}
     text = f"Wrote {len(found.boxes):,} boxes on {found.images:,} images to {output}."
     if found.min_score is not None:
@@ -106,9 +109,9 @@ def predict(
 @app.command()
 def push_model(
     model: Annotated[Path, Argument(help="A folder that train wrote.")],
-    repo: Annotated[str, Argument(metavar="OWNER/NAME", help="The model repository, which is made if need be.")],
-    public: Annotated[bool, Option("--public", help="Let anyone see it; the default is private.")] = False,
-    licence: Annotated[str | None, Option("--licence", "--license", help="The weights' licence, such as mit.")] = None,
+    repo: RepoArgument,
+    public: PublicFlag = False,
+    licence: ModelLicenceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Put a model on the Hugging Face Hub, with a model card."""

@@ -6,23 +6,33 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from yaop.cli.options import DemOption, JsonFlag, OutputDataset, OutputFile, OutputFolder, SeedOption
+from yaop.cli.options import (
+    CrsOption,
+    DemOption,
+    EncodingOption,
+    JsonFlag,
+    LayerOption,
+    OutputDataset,
+    OutputFile,
+    OutputFolder,
+    OverlapOption,
+    PlanArgument,
+    SeedOption,
+    WhereOption,
+    area_option,
+    fov_option,
+    size_option,
+)
 from yaop.cli.output import show
 
 app = typer.Typer()
-
-CrsOption = Annotated[str | None, Option("--crs", help="The file's coordinates: gcj02, or a CRS such as EPSG:32649.")]
-LayerOption = Annotated[str | None, Option("--layer", help="Only this layer of a GeoPackage, zip or folder.")]
-WhereOption = Annotated[str | None, Option("--where", help="Only features with COLUMN=VALUE.")]
-EncodingOption = Annotated[str | None, Option("--encoding", help="The code page of a shapefile that names none.")]
-PlanArgument = Annotated[Path, Argument(metavar="PLAN", help="A plan, as CSV or XLSX.")]
 
 
 @app.command()
 def plan(
     output: OutputFile,
     sites: Annotated[Path | None, Option(help="An inventory: KML, KMZ, GeoJSON, GPKG, SHP, ZIP, CSV, XLSX.")] = None,
-    area: Annotated[str | None, Option(help="A file of outlines, yanan, jingbian, or W,S,E,N.")] = None,
+    area: Annotated[str | None, area_option()] = None,
     views: Annotated[
         str | None, Option(help="From ortho,optimal,multi. By default all for sites, and multi for an area.")
     ] = None,
@@ -30,12 +40,12 @@ def plan(
     range_m: Annotated[
         str, Option("--range", help="Metres from camera to target, or `fit` to suit each site.")
     ] = "1200",
-    size: Annotated[str, Option(metavar="WxH", help="Pixels.")] = "1280x1280",
-    fov: Annotated[float, Option(help="Horizontal field of view, in degrees.")] = 60,
+    size: Annotated[str, size_option()] = "1280x1280",
+    fov_deg: Annotated[float, fov_option()] = 60,
     offset: Annotated[float, Option(help="How far off centre a site may lie, as a share of the frame.")] = 0.25,
     seed: SeedOption = 0,
     saved_views: Annotated[Path | None, Option(help="Experts' views: a KML, a .geprint or a folder of them.")] = None,
-    overlap: Annotated[float | None, Option(help="Space an area's grid so that neighbours share this much.")] = None,
+    overlap: OverlapOption = None,
     footprints: Annotated[Path | None, Option(help="Also write the ground in each view, as KML or KMZ.")] = None,
     crs: CrsOption = None,
     layer: LayerOption = None,
@@ -54,7 +64,7 @@ def plan(
         dem=dem,
         range_m=range_m,
         size=size,
-        fov_deg=fov,
+        fov_deg=fov_deg,
         offset=offset,
         seed=seed,
         saved_views=saved_views,

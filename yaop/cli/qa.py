@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from yaop.cli.exchange import ClassesOption, ColumnsOption
-from yaop.cli.options import DatasetArgument, JsonFlag, ReportOption, SplitOption, ViewsOption
+from yaop.cli.options import (
+    ClassesOption,
+    ColumnsOption,
+    DatasetArgument,
+    JsonFlag,
+    ReportOption,
+    SplitOption,
+    ViewsOption,
+)
 from yaop.cli.output import aligned, show
 
 if TYPE_CHECKING:
@@ -53,7 +60,7 @@ def qa(
     min_priority: Annotated[float, Option(help="Leave out findings of a lower priority, from 0 to 1.")] = 0.0,
     dismissed: Annotated[bool, Option("--dismissed", help="List dismissed findings too.")] = False,
     strict: Annotated[bool, Option("--strict", help="Exit with 1 if any finding is not dismissed.")] = False,
-    far: Annotated[float, Option(help="Metres from its site beyond which a visit is distant.")] = 1000.0,
+    far_m: Annotated[float, Option("--far", help="Metres from its site beyond which a visit is distant.")] = 1000.0,
     top: Annotated[int, Option(min=0, help="How many findings to print; --json gives all.")] = 20,
     classes: ClassesOption = None,
     columns: ColumnsOption = None,
@@ -92,7 +99,7 @@ def qa(
         kinds=kinds,
         min_priority=min_priority,
         dismissed=dismissed,
-        far_m=far,
+        far_m=far_m,
         report=report,
         classes=classes,
         columns=columns,

@@ -5,15 +5,20 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from yaop.cli.options import CreditOption, DemOption, JsonFlag, LicenceOption, OutputDataset
+from yaop.cli.options import (
+    BandsOption,
+    CreditOption,
+    DemOption,
+    JsonFlag,
+    LicenceOption,
+    OutputDataset,
+    PlanArgument,
+    ShadingOption,
+    StretchOption,
+)
 from yaop.cli.output import show
-from yaop.cli.planning import PlanArgument
 
 app = typer.Typer()
-
-ShadingOption = Annotated[float, Option(help="Add hill shading of this strength, from 0 to 1.")]
-BandsOption = Annotated[str | None, Option(help="The imagery's red, green and blue bands, as in 3,2,1.")]
-StretchOption = Annotated[str | None, Option(help="The imagery's values for black and white, as in 0,3000.")]
 
 
 @app.command()

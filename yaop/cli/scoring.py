@@ -7,8 +7,20 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from yaop.cli.exchange import ClassesOption, ColumnsOption, ImagesOption
-from yaop.cli.options import JsonFlag, OutputFile, ReportOption, SeedOption, SplitOption, UnverifiedOption, ViewsOption
+from yaop.cli.options import (
+    ClassesOption,
+    ColumnsOption,
+    ImagesOption,
+    JsonFlag,
+    OutputFile,
+    PredictionsArgument,
+    ReportOption,
+    SeedOption,
+    SplitOption,
+    UnverifiedOption,
+    ValOption,
+    ViewsOption,
+)
 from yaop.cli.output import aligned, show
 
 app = typer.Typer()
@@ -16,7 +28,6 @@ app = typer.Typer()
 TruthArgument = Annotated[
     str, Argument(help="A dataset, FOLDER@VERSION, hf://OWNER/NAME, or anything that `dataset import` reads.")
 ]
-PredictionsArgument = Annotated[Path, Argument(help="A .json, .parquet or .csv file, or a folder of text files.")]
 MinScoreOption = Annotated[
     float | None, Option("--min-score", help="Count boxes from this confidence. Default: the detector's own, or 0.5.")
 ]
@@ -40,9 +51,7 @@ def score(
     split: SplitOption = None,
     views: ViewsOption = None,
     min_score: MinScoreOption = None,
-    val: Annotated[
-        Path | None, Option("--val", help="The detector's predictions on the val split, to choose the threshold.")
-    ] = None,
+    val: ValOption = None,
     val_truth: ValTruthOption = None,
     report: ReportOption = None,
     breakdowns: Annotated[bool, Option("--breakdowns", help="Also print the scores by class, size and so on.")] = False,

@@ -6,9 +6,17 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from yaop.cli.options import DemOption, FolderArgument, JsonFlag
+from yaop.cli.options import (
+    CrsOption,
+    DemOption,
+    EncodingOption,
+    FolderArgument,
+    JsonFlag,
+    LayerOption,
+    WhereOption,
+    mapped_option,
+)
 from yaop.cli.output import show
-from yaop.cli.planning import CrsOption, EncodingOption, LayerOption, WhereOption
 
 app = typer.Typer()
 
@@ -18,7 +26,7 @@ def add_sites(
     dataset: FolderArgument,
     inventory: Annotated[Path, Argument(metavar="INVENTORY", help="Sites, in any form that `capture plan` reads.")],
     dem: DemOption = None,
-    mapped: Annotated[str | None, Option(help="Where the inventory is complete: a file, a name or W,S,E,N.")] = None,
+    mapped: Annotated[str | None, mapped_option()] = None,
     min_visible: Annotated[float, Option(help="A site with less than this in sight counts neither way.")] = 0.2,
     crs: CrsOption = None,
     layer: LayerOption = None,

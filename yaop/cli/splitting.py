@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from yaop.cli.options import FolderArgument, JsonFlag, SeedOption
+from yaop.cli.options import CrsOption, FolderArgument, JsonFlag, SeedOption
 from yaop.cli.output import aligned, show
-from yaop.cli.planning import CrsOption
 
 app = typer.Typer()
 
@@ -26,8 +25,12 @@ def split(
     val_area: Annotated[str | None, Option(help=_AREA.format("val"))] = None,
     test_area: Annotated[str | None, Option(help=_AREA.format("test"))] = None,
     crs: CrsOption = None,
-    buffer: Annotated[float | None, Option(help="Metres between the ground of two splits; 10 at first.")] = None,
-    block: Annotated[float | None, Option(help="Cut chained ground into blocks at most this many metres wide.")] = None,
+    buffer_m: Annotated[
+        float | None, Option("--buffer", help="Metres between the ground of two splits; 10 at first.")
+    ] = None,
+    block_m: Annotated[
+        float | None, Option("--block", help="Cut chained ground into blocks at most this many metres wide.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Split images into train, val and test so that no ground is seen in two. Images that have a split keep it."""
@@ -42,8 +45,8 @@ def split(
         keep_leaks=keep_leaks,
         areas={name: area for name, area in areas.items() if area is not None},
         crs=crs,
-        buffer_m=buffer,
-        block_m=block,
+        buffer_m=buffer_m,
+        block_m=block_m,
     )
     rows = [(name, count, done.labels[name]) for name, count in done.splits.items()]
     rows += [("none", len(done.dropped), done.dropped_labels)] * bool(done.dropped)

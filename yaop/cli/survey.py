@@ -4,13 +4,28 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from yaop.cli.models import DeviceOption
-from yaop.cli.options import DemOption, JsonFlag, OutputFolder
+from yaop.cli.options import (
+    BandsOption,
+    CrsOption,
+    DemOption,
+    DeviceOption,
+    EncodingOption,
+    JsonFlag,
+    LayerOption,
+    ModelArgument,
+    OutputFolder,
+    OverlapOption,
+    ShadingOption,
+    StretchOption,
+    WhereOption,
+    area_option,
+    fov_option,
+    mapped_option,
+    size_option,
+)
 from yaop.cli.output import aligned, show
-from yaop.cli.planning import CrsOption, EncodingOption, LayerOption, WhereOption
-from yaop.cli.rendering import BandsOption, ShadingOption, StretchOption
 from yaop.errors import CheckError
 
 app = typer.Typer()
@@ -18,21 +33,21 @@ app = typer.Typer()
 
 @app.command()
 def survey(
-    model: Annotated[str, Argument(metavar="MODEL", help="Any model that `predict` can run.")],
+    model: ModelArgument,
     imagery: Annotated[str, Option(help="A raster, folder, URL or tile template; or a dataset of captured frames.")],
     output: OutputFolder,
     dem: DemOption = None,
-    area: Annotated[str | None, Option(help="A file of outlines, yanan, jingbian, or W,S,E,N. By default all.")] = None,
+    area: Annotated[str | None, area_option(show_default="all the imagery")] = None,
     views: Annotated[str | None, Option(help="From ortho,multi. By default multi, or ortho with no DEM.")] = None,
     range_m: Annotated[float | None, Option("--range", help="Metres to the target. By default as in training.")] = None,
-    size: Annotated[str | None, Option(metavar="WxH", help="Pixels. By default the model's own input size.")] = None,
-    fov: Annotated[float | None, Option(help="Horizontal field of view. By default as in training.")] = None,
-    overlap: Annotated[float | None, Option(help="Space the grid so that neighbours share this much.")] = None,
+    size: Annotated[str | None, size_option(show_default="the model's input size")] = None,
+    fov_deg: Annotated[float | None, fov_option(show_default="as in training")] = None,
+    overlap: OverlapOption = None,
     min_score: Annotated[float | None, Option(help="The least confidence to report. By default the model's.")] = None,
     fusion: Annotated[Literal["ground", "paper"], Option(help="`paper` is plain WBF, for comparison.")] = "ground",
     material: Annotated[Literal["soil", "rock"] | None, Option(help="Of the slopes, for monitoring plans.")] = None,
     inventory: Annotated[Path | None, Option(help="Known landslides to score the survey against.")] = None,
-    mapped: Annotated[str | None, Option(help="The area in which the inventory is complete. By default all.")] = None,
+    mapped: Annotated[str | None, mapped_option(show_default="everywhere")] = None,
     crs: CrsOption = None,
     layer: LayerOption = None,
     where: WhereOption = None,
@@ -58,7 +73,7 @@ def survey(
         views=views,
         range_m=range_m,
         size=size,
-        fov_deg=fov,
+        fov_deg=fov_deg,
         overlap=overlap,
         min_score=min_score,
         fusion=fusion,

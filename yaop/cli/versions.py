@@ -53,7 +53,7 @@ def info(dataset: DatasetArgument, as_json: JsonFlag = False) -> None:
 
 @app.command()
 def commit(
-    dataset: FolderArgument,
+    folder: FolderArgument,
     message: Annotated[str, Option("--message", "-m", help="What this version is.")],
     tag: Annotated[str | None, Option(help="A name for it, so that DATASET@NAME opens it.")] = None,
     as_json: JsonFlag = False,
@@ -61,7 +61,7 @@ def commit(
     """Record the working state as an immutable version."""
     from yaop.dataset import versions
 
-    done = versions.commit(dataset, message, tag=tag)
+    done = versions.commit(folder, message, tag=tag)
     show(done, as_json, f"Version {_version(done.version, done.tags)}")
 
 

@@ -1,7 +1,8 @@
 """Importing other tools' labels and images into a dataset."""
 
+import dataclasses
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -76,7 +77,7 @@ def _rounded(boxes: Boxes) -> Boxes:
     """Without the noise of the formats' arithmetic, so that the same box is the same number from each of them."""
     xyxy = boxes.xyxy.round(DECIMALS)
     own_area = ~np.isclose(boxes.area, area(boxes.xyxy), rtol=1e-7, atol=1e-6)
-    return replace(boxes, xyxy=xyxy, area=np.where(own_area, boxes.area, np.nan))
+    return dataclasses.replace(boxes, xyxy=xyxy, area=np.where(own_area, boxes.area, np.nan))
 
 
 def _incoming(
@@ -118,7 +119,7 @@ def import_dataset(
     credit: str | None = None,
     coordinates: Coordinates | None = None,
     difficult: Literal["truth", "ignore"] = "truth",
-    replace_boxes: bool = False,
+    replace: bool = False,
 ) -> Imported:
     """Add a file, folder or zip of labels and images to a new or existing dataset. The format is recognised.
 
@@ -139,7 +140,7 @@ def import_dataset(
         incoming = _incoming(found, splits, licence, credit, account)
         with edit_dataset(root, create=True) as dataset:
             images_before, labels_before = len(dataset.images), len(dataset.labels)
-            merge(dataset, incoming, account, overrule=replace_boxes)
+            merge(dataset, incoming, account, overrule=replace)
             blobs.admit({*dataset.images.column("pixels"), *dataset.images.column("recaptured")})
     return Imported(
         dataset=root,

@@ -62,7 +62,7 @@ def submit(
     hardware: str | None = None,
     images_per_second: float | None = None,
     min_score: float | None = None,
-    validation: PredictionsRef | None = None,
+    val: PredictionsRef | None = None,
     dataset: DatasetRef | None = None,
     split: str | None = None,
     views: str | Collection[str] | None = None,
@@ -74,14 +74,14 @@ def submit(
 
     `board` is a board's folder, or else the dataset or Hub release that a board pins, with `split` and `views`.
     `dataset` is the copy that the predictions were made on: its version is checked, and its labels are used.
-    The threshold is `min_score`, or that of the best F1 on the `validation` predictions, or the predictions' own.
+    The threshold is `min_score`, or that of the best F1 on the `val` predictions, or the predictions' own.
     """
-    if min_score is not None and validation is not None:
-        raise InputError("give --min-score or --validation, and not both.")
+    if min_score is not None and val is not None:
+        raise InputError("give --min-score or --val, and not both.")
     if is_board(board):
         if split or views:
             raise InputError(f"{board} has its own split and views. Leave out --split and --views.")
-        target = _board_target(Path(str(board)), dataset, needs_validation=validation is not None)
+        target = _board_target(Path(str(board)), dataset, needs_validation=val is not None)
         folder = Path(output or Path(str(board), SUBMISSIONS, safe_name(name).lower()))
     else:
         target, folder = _dataset_target(board, dataset, split, views), Path(output or safe_name(name).lower())
@@ -90,17 +90,17 @@ def submit(
 
     tested = _read(predictions, truth, classes, columns)
     parts: dict[BoxesName, Predictions] = {"predictions.parquet": tested}
-    if validation is not None:
+    if val is not None:
         if (tuning := exam.validation_truth()) is None:
             raise InputError(
                 f"{exam.name} has no validation labels. Name their dataset with --dataset, or give --min-score."
             )
-        parts["validation.parquet"] = _read(validation, tuning, classes, columns)
+        parts["validation.parquet"] = _read(val, tuning, classes, columns)
         min_score = exam.threshold(parts["validation.parquet"].boxes)
     elif (min_score := tested.min_score if min_score is None else min_score) is None:
         raise InputError(
             "the predictions carry no confidence threshold. Fix one with --min-score, "
-            "or derive one from predictions on the validation split with --validation."
+            "or derive one from predictions on the validation split with --val."
         )
     if images_per_second is not None and hardware is None:
         raise InputError("a speed means nothing without its hardware. Give --hardware too.")

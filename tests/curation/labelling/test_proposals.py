@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.builders import make_dataset
-from yaop.curation.labelling.proposals import Choice, accept_proposals, load_proposals
+from yaop.curation.labelling.proposals import accept_proposals, load_proposals
 from yaop.curation.labelling.reviewing import mark_reviewed
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import open_dataset
@@ -59,7 +59,7 @@ def test_a_dismissed_proposal_stays_away_and_its_image_stays_unlabelled(cli, fol
     assert cli("proposals", "dismiss", folder, "--image", "img-001.jpg", "--json").json["images_reviewed"] == 0
     nearly = Predictions(Boxes.of([[79, 80, 96, 96]], image_id=SECOND, score=0.99))
     assert load_proposals(folder, nearly).proposed == 0
-    assert accept_proposals(folder, Choice(origin="model")).labels == 1
+    assert accept_proposals(folder, origin="model").labels == 1
 
 
 def test_the_detectors_own_threshold_is_the_default(folder):

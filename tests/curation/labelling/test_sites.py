@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.builders import make_dataset
 from tests.capture.scenes import degrees, outline, rendered_dataset
 from yaop.curation.labelling.cards import corners_of
-from yaop.curation.labelling.proposals import Choice, accept_proposals
+from yaop.curation.labelling.proposals import accept_proposals
 from yaop.curation.labelling.sites import outline_site, record_visit
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import open_dataset
@@ -58,7 +58,7 @@ def test_one_box_outlines_the_images_site_and_is_proposed_in_its_other_views(fol
     for name in ("plain_0_0", "plain_120_30", "plain_240_45"):
         true_box = true_boxes(surveyed)[name]
         assert iou(np.array(corners_of(proposals[true_box.image_id])), np.array(corners_of(true_box))) > 0.85
-    assert accept_proposals(folder, Choice(sites=["plain"])).labels == outlined.proposed == len(proposals)
+    assert accept_proposals(folder, sites=["plain"]).labels == outlined.proposed == len(proposals)
 
 
 def test_a_drawn_box_joins_the_site_and_is_never_overwritten(folder, surveyed):
@@ -122,6 +122,6 @@ def test_accepting_one_site_does_not_make_background_of_another_that_has_no_box_
         dataset.sites = dataset.sites.upsert([beside])
     draw(folder, surveyed, "plain_0_45")
     outline_site(folder, 1)
-    assert accept_proposals(folder, Choice(images=["plain_0_0.jpg"])).images_reviewed == 0
+    assert accept_proposals(folder, images=["plain_0_0.jpg"]).images_reviewed == 0
     record_visit(folder, "beside", "rejected", reason="erosion")
-    assert accept_proposals(folder, Choice(images=["plain_120_30.jpg"])).images_reviewed == 1
+    assert accept_proposals(folder, images=["plain_120_30.jpg"]).images_reviewed == 1

@@ -134,7 +134,7 @@ def test_corrected_labels_replace_the_datasets_only_when_asked(source, out, load
     voc(source / "a.xml", moved, added)
     assert noted(load(), "--replace")
     assert boxes(out) == {"a.jpg": [BOX, OTHER, added]}
-    load(replace_boxes=True)
+    load(replace=True)
     assert boxes(out) == {"a.jpg": [moved, added]}
     assert len(yaop.open_dataset(out).labels) == 3
 

@@ -36,11 +36,12 @@ def export_field_kit(
     dataset: DatasetRef,
     output: str | os.PathLike[str],
     *,
-    statuses: Collection[str] = ("unverified",),
+    status: str | Collection[str] = "unverified",
     start: tuple[float, float] | None = None,
 ) -> FieldKit:
     """Write KMZ and GPX in driving order, a printable sheet per site, and the form. `start` is longitude, latitude."""
     source, folder = open_dataset(dataset), Path(output)
+    statuses = status.lower().replace(",", " ").split() if isinstance(status, str) else status
     if unknown := sorted(set(statuses) - set(get_args(SiteStatus))):
         raise InputError(f'"{unknown[0]}" is not a status. Choose from {", ".join(get_args(SiteStatus))}.')
     if start is not None and not (abs(start[0]) <= 180 and abs(start[1]) <= 90):

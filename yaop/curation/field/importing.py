@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from yaop.dataset.editing import edit_dataset, writable_root
 from yaop.dataset.store import Dataset, open_dataset
 from yaop.dataset.truth import latest_visits
 from yaop.dataset.visits import Recorded, append_visits
+from yaop.errors import InputError
 from yaop.formats.cells import DateOrder
 from yaop.formats.pictures import probe
 from yaop.formats.text import read_bytes
@@ -92,17 +94,19 @@ def import_visits(
     *,
     photos: str | os.PathLike[str] | None = None,
     date_order: DateOrder | None = None,
-    gcj02: bool = False,
+    crs: Literal["wgs84", "gcj02"] = "wgs84",
 ) -> Imported:
     """Add a form's visits to a dataset, all or none. The same form a second time changes nothing.
 
-    Photos that the form names are looked for in `photos`, or else in the form's own folder. `gcj02` says that the
+    Photos that the form names are looked for in `photos`, or else in the form's own folder. `crs="gcj02"` says that the
     positions typed in it came from a Chinese map app.
     """
+    if crs not in ("wgs84", "gcj02"):
+        raise InputError(f'"{crs}" is not a system that a form is typed in. Choose wgs84 or gcj02.')
     root = writable_root(dataset)
     current = open_dataset(root)
     folder = cache(lambda: PhotoFolder(Path(form).parent if photos is None else Path(photos)))
-    entries, not_visited = read_form(Path(form), current.sites, folder, date_order=date_order, gcj02=gcj02)
+    entries, not_visited = read_form(Path(form), current.sites, folder, date_order=date_order, gcj02=crs == "gcj02")
     named = {photo for entry in entries for photo in entry.photos}
     found = folder().files if photos else photos_beside(Path(form))
     loose = _loose((photo for photo in found if photo not in named), current)

@@ -1,6 +1,6 @@
 """Centre bias: what a box that never moves would score."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +31,7 @@ class FixedBoxScore:
     ap50: float
 
 
-def fixed_box_score(dataset: Dataset, split: str | None, views: str | None) -> FixedBoxScore | None:
+def fixed_box_score(dataset: Dataset, split: str | None, views: str | Collection[str] | None) -> FixedBoxScore | None:
     """On the split given, else on test, val or everything. None where there are no labels."""
     present = set(choose_images(dataset.images, dataset, views=views).column("split"))
     split = split or next((name for name in ("test", "val") if name in present and "train" in present), None)
