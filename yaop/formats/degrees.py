@@ -42,7 +42,7 @@ def parse_degrees(text: str, axis: Axis, heading: str = "") -> float:
     if re.fullmatch(r"[-+]?\d+(\.\d+)?e[-+]\d\d?", plain):
         return float(plain)
     if (angle := _ANGLE.fullmatch(plain)) is None or (angle["before"] and angle["after"]):
-        raise ValueError(f'"{text}" is not an angle such as 109.4206 or 109°25′14″E' if text else "is empty")
+        raise ValueError(f'"{text[:60]}" is not an angle such as 109.4206 or 109°25′14″E' if text else "is empty")
     parts = [float(part.replace(",", ".")) for part in angle.group("degrees", "minutes", "seconds") if part]
     if any(part > 60 for part in parts[1:]) or any(part % 1 for part in parts[:-1]):
         raise ValueError(f'"{text}" has minutes or seconds above 60, or a fraction before its last part')

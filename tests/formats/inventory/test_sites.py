@@ -226,3 +226,65 @@ def test_kml_as_arcgis_writes_it(tmp_path):
         encoding="utf-8",
     )
     assert [site.name for site in read_sites(tmp_path / "a.kml")] == ["A"]
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "place"),
+    [
+        ("Coordinates", "36.5, 109.25", (109.25, 36.5)),
+        ("经纬度", "109.25，36.5", (109.25, 36.5)),
+        ("Coordinates", "28°30′N 84°15′E", (84.25, 28.5)),
+        ("coords", "(W 72.5; S 13.25)", (-72.5, -13.25)),
+        ("Coordinates (lat, lon)", "28.5 84.25", (84.25, 28.5)),
+        ("lon/lat", "28,5; 84,25", (28.5, 84.25)),
+    ],
+)
+def test_one_column_may_hold_both_coordinates(tmp_path, heading, cell, place):
+    (site,) = read_sites(text_file(tmp_path / "a.csv", f'name,"{heading}"\nA,"{cell}"\nB,-\n'))
+    assert shapely.from_wkb(site.geometry).coords[0] == pytest.approx(place)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["28.5 84.25"], 'Rename the column "coordinates"'),
+        (["36 109.5", "109.5 36"], "row 3"),
+        (["up the hill"], "row 2"),
+    ],
+)
+def test_the_order_in_one_column_is_never_guessed(tmp_path, cells, cause):
+    with pytest.raises(InputError, match=cause):
+        read_sites(text_file(tmp_path / "a.csv", "\n".join(["coordinates", *cells])))
+
+
+def test_an_open_ring_is_closed(tmp_path):
+    ring = [[109, 36, 0, None], [109.1, 36], [109, 36.1, 5]]
+    paths = [
+        text_file(tmp_path / "a.geojson", json.dumps({"type": "Polygon", "coordinates": [ring]})),
+        text_file(tmp_path / "a.csv", 'wkt\n"POLYGON ((109 36, 109.1 36, 109 36.1))"'),
+    ]
+    assert all(read_area(path).equals(shapely.Polygon([corner[:2] for corner in ring])) for path in paths)
+
+
+def test_a_csv_file_may_be_in_a_named_code_page(tmp_path):
+    (tmp_path / "a.csv").write_bytes("名称,经度,纬度\r\n王家沟,109.25,36.5\r\n".encode("gbk"))
+    assert [site.name for site in read_sites(tmp_path / "a.csv", encoding="gbk")] == ["王家沟"]
+
+
+def test_a_shape_that_was_never_drawn_is_left_out(tmp_path, caplog):
+    empty = "<Placemark><Polygon><outerBoundaryIs><LinearRing><coordinates>\n</coordinates></LinearRing>"
+    path = kml(
+        tmp_path / "a.kml", empty + "</outerBoundaryIs></Polygon></Placemark>", placemark("A", shapely.Point(1, 2))
+    )
+    assert len(read_sites(path)) == 1 and "1 with no position" in caplog.text
+
+
+def test_a_fault_inside_a_zip_is_placed_there(tmp_path):
+    with pytest.raises(InputError, match=r"b\.zip.a\.geojson"):
+        read_sites(zipped(tmp_path / "b.zip", [text_file(tmp_path / "a.geojson", "{")]))
+
+
+def test_no_text_is_not_the_working_folder():
+    for text in ("", "1" * 5000):
+        with pytest.raises(InputError, match="is not a file"):
+            read_area(text)

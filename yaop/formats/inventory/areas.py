@@ -55,9 +55,10 @@ def read_area(
 ) -> BaseGeometry:
     """A polygon or several, in WGS 84. The options are those of `read_sites`."""
     text = os.fspath(area) if isinstance(area, str | os.PathLike) else ",".join(map(str, area))
-    if not Path(text).is_file() and heading_key(text) in NAMED_AREAS:
+    # Path would take no text at all for the working folder, and fails on text that is too long for a name.
+    if not os.path.isfile(text) and heading_key(text) in NAMED_AREAS:  # noqa: PTH113
         return _box(NAMED_AREAS[heading_key(text)], None)
-    if not Path(text).exists():
+    if not os.path.exists(text):  # noqa: PTH110
         return _box(text, crs)
     features = read_features(Path(text), crs=crs, layer=layer, where=where, encoding=encoding)
     outlines = [outline for feature in features if feature.geometry and (outline := outline_of(feature.geometry))]

@@ -20,22 +20,27 @@ from yaop.progress import log
 
 EARTH_FOV_DEG = 60.0
 
-_GEPRINT_VIEW = re.compile(r"^camera\s*=.*?(<(LookAt|Camera)\b.*</\2>)", re.MULTILINE)
+_GEPRINT_VIEW = re.compile(r"^camera *=(?>.*?(?=<(?:LookAt|Camera)\b))(<(LookAt|Camera).*</\2>)", re.MULTILINE)
+
+
+def _coordinates(element: etree._Element) -> str:
+    return (element.findtext(".//{*}coordinates") or "").strip()
 
 
 def _positions(element: etree._Element, place: str) -> Floats:
-    text = re.sub(r"\s*,\s*", ",", element.findtext(".//{*}coordinates") or "")
+    text = re.sub(" ?, ?", ",", " ".join(_coordinates(element).split()))
     try:
         positions = np.array([position.split(",")[:2] for position in text.split()], float)
     except ValueError:
         positions = np.empty(0)
-    if positions.shape[1:] != (2,):
-        raise InputError(f'{place}: the coordinates "{text.strip()[:60]}" are not longitude,latitude pairs.')
+    if positions.shape[1:] != (2,) or not np.isfinite(positions).all():
+        raise InputError(f'{place}: the coordinates "{text[:60]}" are not longitude,latitude pairs.')
     return positions
 
 
 def _shapes(placemark: etree._Element, place: str) -> Iterator[BaseGeometry]:
-    for element in placemark.iter("{*}Point", "{*}LineString", "{*}LinearRing", "{*}Polygon"):
+    # A shape that was named and never drawn has no coordinates.
+    for element in filter(_coordinates, placemark.iter("{*}Point", "{*}LineString", "{*}LinearRing", "{*}Polygon")):
         if etree.QName(element).localname == "Polygon":
             sides = ("outerBoundaryIs", "innerBoundaryIs")
             rings = [_positions(ring, place) for side in sides for ring in element.iterfind(f"{{*}}{side}/*")]

@@ -7,12 +7,15 @@ from typing import Any
 import msgspec
 import shapely
 from msgspec import Raw, Struct
+from shapely.errors import ShapelyError
+from shapely.geometry.base import BaseGeometry
 
 from yaop.errors import InputError
 from yaop.formats.inventory.features import WGS84, Feature, Layer
 from yaop.formats.text import read_json
 
 _NULL = Raw(b"null")
+_MALFORMED = (ShapelyError, ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 _DBF_CODE_PAGE_OFFSET = 29
 # 0x57 stands for "the code page of whichever computer reads this".
 _NO_CODE_PAGE = (b"\x00", b"\x57", b"")
@@ -38,6 +41,17 @@ def _filled(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None and value != "" and value == value}
 
 
+def _flat(coordinates: list[Any]) -> list[Any]:
+    return list(map(_flat, coordinates)) if coordinates and isinstance(coordinates[0], list) else coordinates[:2]
+
+
+def _shape(geometry: Any) -> BaseGeometry:
+    """Unlike GEOS's reader, and like GDAL's, this closes open rings and passes over heights and measures."""
+    if geometry["type"] == "GeometryCollection":
+        return shapely.GeometryCollection(list(map(_shape, geometry["geometries"])))
+    return shapely.geometry.shape({"type": geometry["type"], "coordinates": _flat(geometry["coordinates"])})
+
+
 def read_geojson(path: Path, place: str) -> list[Layer]:
     """A collection, a single feature or a bare geometry."""
     document = read_json(path, _GeoJson)
@@ -49,9 +63,12 @@ def read_geojson(path: Path, place: str) -> list[Layer]:
     features = []
     for number, entry in enumerate(entries, 1):
         try:
-            geometry = None if entry.geometry == _NULL else shapely.from_geojson(bytes(entry.geometry))
-        except shapely.errors.GEOSException as error:
-            raise InputError(f"{place}, feature {number}: the geometry is not GeoJSON ({error}).") from None
+            geometry = None if entry.geometry == _NULL else _shape(msgspec.json.decode(entry.geometry))
+        except _MALFORMED:
+            raise InputError(
+                f"{place}, feature {number}: the geometry is not a GeoJSON point, line or polygon. "
+                f"It starts: {bytes(entry.geometry)[:80].decode(errors='replace')}"
+            ) from None
         attributes = _filled({"id": entry.id} | (entry.properties or {}))
         features.append(Feature(f"{place}, feature {number}", geometry, attributes))
     crs = document.crs.properties.get("name") if document.crs else None
@@ -59,8 +76,11 @@ def read_geojson(path: Path, place: str) -> list[Layer]:
 
 
 def _ogr_layers(path: Path, place: str, encoding: str | None = None) -> list[Layer]:
-    from pyogrio import errors, list_layers, raw
+    from pyogrio import errors, list_layers, raw, util
 
+    path = path.absolute()
+    if "!" in str(path) and util.vsi_path(str(path)) != str(path):
+        raise InputError(f'{place}: GDAL takes the "!" in its path for part of an archive. Rename or move it.')
     layers = []
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -36,7 +36,8 @@ def _parsed(crs: str, place: str) -> "pyproj.CRS":
 
     try:
         parsed = pyproj.CRS(crs).to_2d()
-    except pyproj.exceptions.CRSError:
+        pyproj.Transformer.from_crs(parsed, WGS84)
+    except pyproj.exceptions.ProjError:
         parsed = None
     if parsed is None or not (parsed.is_geographic or parsed.is_projected):
         raise InputError(f'{place}: "{crs[:80]}" is not a known CRS. {_NAME_IT}, or --crs gcj02.')

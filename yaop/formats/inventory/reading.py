@@ -1,6 +1,5 @@
 """Any inventory file, zip or folder as features in WGS 84."""
 
-import codecs
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -22,7 +21,7 @@ _MAPS: dict[str, Callable[[Path, str], list[Layer]]] = {
     ".shp": gis.read_shapefile,
 }
 _READERS = _MAPS | {".json": gis.read_geojson}
-_READERS |= dict.fromkeys((".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"), tables.read_table)
+_TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods")
 _ZIPS = (".zip", ".kmz")
 _FORMATS = "KML, KMZ, GeoJSON, GeoPackage, a shapefile, CSV, XLSX, .geprint, or a zip or folder of them"
 
@@ -31,24 +30,29 @@ def _members(folder: Path) -> list[Path]:
     """A folder's maps or, if it has none, its tables: beside a map, a table is usually a copy of its attributes."""
     files = sorted(path for path in folder.rglob("*") if path.is_file() and not path.name.startswith((".", "~$")))
     maps = [path for path in files if path.suffix.lower() in (*_MAPS, *_ZIPS)]
-    return maps or [path for path in files if path.suffix.lower() in _READERS.keys() - {".txt"}]
+    return maps or [path for path in files if path.suffix.lower() in (*_READERS, *_TABLES)]
 
 
-def _layers(path: Path, place: str, depth: int = 0) -> Iterator[tuple[Layer, bool]]:
+def _layers(path: Path, place: str, encoding: str | None, depth: int = 0) -> Iterator[tuple[Layer, bool]]:
     """Each layer, and whether it came out of a zip."""
     suffix = path.suffix.lower()
     if path.is_dir():
         for member in _members(path):
-            yield from _layers(member, f"{place}/{member.relative_to(path).as_posix()}", depth)
+            yield from _layers(member, f"{place}/{member.relative_to(path).as_posix()}", encoding, depth)
     elif not path.exists():
         raise InputError(f"{place}: there is no such file.")
     elif suffix in _ZIPS:
         if depth == MAX_ZIP_DEPTH:
             raise InputError(f"{place} is a zip inside {MAX_ZIP_DEPTH} others. Unpack it, and name the folder.")
         with unpacked(path) as folder:
-            yield from _layers(folder, place, depth + 1)
+            try:
+                yield from _layers(folder, place, encoding, depth + 1)
+            except InputError as error:
+                raise InputError(str(error).replace(str(folder), place)) from None
     elif suffix in _READERS:
         yield from ((layer, depth > 0) for layer in _READERS[suffix](path, place))
+    elif suffix in (*_TABLES, ".txt"):
+        yield from ((layer, depth > 0) for layer in tables.read_table(path, place, encoding))
     else:
         raise InputError(f"{place} is not a kind of file that holds sites. Give {_FORMATS}.")
 
@@ -84,12 +88,12 @@ def read_features(
 ) -> list[Feature]:
     """At least one feature, each with a geometry. Where several layers are read, `layer` is among the attributes."""
     try:
-        codecs.lookup(encoding or "utf-8")
-    except LookupError:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
         raise InputError(f'--encoding "{encoding}" is not known. Try utf-8, gbk, cp932 or cp1252.') from None
     names: list[str] = []
     chosen: list[Layer] = []
-    for found, zipped in _layers(path, str(path)):
+    for found, zipped in _layers(path, str(path), encoding):
         _drop_unplaced(found)
         # A zip entry's name cannot be read until it is known where the layer lies.
         if found.features and (layer in (None, found.name) or (zipped and not found.name.isascii())):

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import os
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -105,8 +106,8 @@ def read_sites(
 ) -> list[Site]:
     """The points and outlines of an inventory, in WGS 84 and in order of id.
 
-    `crs` is `gcj02` or anything that PROJ knows, and `where` is `COLUMN=VALUE`. `encoding` is for a shapefile that
-    names none. `height_at` places saved views whose altitude is given above the ground.
+    `crs` is `gcj02` or anything that PROJ knows, and `where` is `COLUMN=VALUE`. `encoding` is for a CSV file, or a
+    shapefile that names none. `height_at` places saved views whose altitude is given above the ground.
     """
     drafts, declared, reduced = [], dict[str, str](), []
     for feature in read_features(Path(path), crs=crs, layer=layer, where=where, encoding=encoding):
@@ -119,7 +120,8 @@ def read_sites(
             reduced += [feature.place] * (len(shapely.get_coordinates(feature.geometry)) > 1)
         fields = _fields(feature.attributes)
         if "site_id" in fields:
-            site_id = _lettered(fields.pop("site_id"))
+            # As a plan's target it is read back composed.
+            site_id = _lettered(unicodedata.normalize("NFC", fields.pop("site_id")))
             if (first := declared.setdefault(site_id.casefold(), feature.place)) != feature.place:
                 raise InputError(f'{first} and {feature.place} both have the site_id "{site_id}". Change one.')
         else:

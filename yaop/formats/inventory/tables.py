@@ -1,7 +1,9 @@
 """Sites in a spreadsheet: one to a row, as a pair of coordinates or as WKT."""
 
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
@@ -9,6 +11,7 @@ from yaop.errors import InputError
 from yaop.formats.cells import is_blank, parse_number
 from yaop.formats.degrees import Axis, parse_degrees, says_gcj02
 from yaop.formats.inventory.features import GCJ02, WGS84, Feature, Layer
+from yaop.formats.inventory.pairs import PAIR, PAIR_HEADINGS, paired_points
 from yaop.formats.sheets import SheetRow, heading_key, read_sheet
 from yaop.progress import log
 
@@ -38,13 +41,18 @@ def _coordinate(row: SheetRow, column: str, axis: Axis) -> float:
         raise InputError(f"{row.place}: {column} {error}.") from None
 
 
+def _from_wkt(text: str, place: str) -> BaseGeometry:
+    # GEOS recurses on collections without a limit, and shapely has no curves.
+    if text.upper().count("GEOMETRYCOLLECTION") < 2:
+        with suppress(NotImplementedError), np.errstate(all="ignore"):
+            if (shape := shapely.from_wkt(text, on_invalid="fix")) is not None:
+                return shape
+    raise InputError(f'{place}: "{text[:60]}" is not a point or an outline with straight sides in WKT.')
+
+
 def _geometry(row: SheetRow) -> BaseGeometry | None:
     if row["wkt"]:
-        # GEOS recurses on collections without a limit.
-        nested = row["wkt"].upper().count("GEOMETRYCOLLECTION") > 1
-        if nested or (shape := shapely.from_wkt(row["wkt"], on_invalid="ignore")) is None:
-            raise InputError(f'{row.place}: "{row["wkt"][:60]}" is not a point or an outline in WKT.')
-        return shape
+        return _from_wkt(row["wkt"], row.place)
     east, north = ("lon", "lat") if "lon" in row.cells else ("x", "y")
     if is_blank(row[east]) and is_blank(row[north]):
         return None
@@ -53,17 +61,27 @@ def _geometry(row: SheetRow) -> BaseGeometry | None:
     return shapely.Point(position) if any(position) else None
 
 
-def read_table(path: Path, place: str) -> list[Layer]:
+def _rows(path: Path, encoding: str | None) -> list[SheetRow]:
+    try:
+        return read_sheet(path, _COLUMNS, required=[("lon", "x", "wkt"), ("lat", "y", "wkt")], encoding=encoding)
+    except InputError:
+        # Second, since "Coordinates" is as often a heading that is merged over those of two columns.
+        with suppress(InputError):
+            return read_sheet(path, {PAIR: PAIR_HEADINGS}, required=[PAIR], encoding=encoding)
+        raise
+
+
+def read_table(path: Path, place: str, encoding: str | None) -> list[Layer]:
     """The rows of a CSV or XLSX file."""
-    rows = read_sheet(path, _COLUMNS, required=[("lon", "x", "wkt"), ("lat", "y", "wkt")])
+    rows = _rows(path, encoding)
+    if rows and heading_key(next(iter(rows[-1].others.values()), "")) in _TOTALS:
+        log.warning(f"Left out {rows.pop().place}, which is a total.")
+    headings = rows[0].headings if rows else {}
     features = []
-    for row in rows:
-        if row is rows[-1] and heading_key(next(iter(row.others.values()), "")) in _TOTALS:
-            log.warning(f"Left out {row.place}, which is a total.")
-            continue
+    for row, shape in zip(rows, paired_points(rows) if PAIR in headings else map(_geometry, rows), strict=True):
         # Beside longitude and latitude, x and y are attributes like any other.
         unused = {name: row[name] for name in "xy" if row[name] and "lon" in row.cells}
-        features.append(Feature(row.place.replace(str(path), place), _geometry(row), row.others | unused))
-    if rows and says_gcj02(rows[0].headings.get("lon") or rows[0].headings.get("x", "")):
+        features.append(Feature(row.place.replace(str(path), place), shape, row.others | unused))
+    if says_gcj02(headings.get("lon") or headings.get("x") or headings.get(PAIR, "")):
         return [Layer(path.stem, place, GCJ02, features)]
     return [Layer(path.stem, place, WGS84, features, crs_assumed=True)]
