@@ -1,4 +1,5 @@
 import shutil
+import weakref
 
 import pytest
 import rasterio
@@ -142,3 +143,29 @@ def test_withheld_pixels_are_recaptured_and_the_hash_stays(run, scene, tmp_path,
 def test_bad_options_are_named(run, options, words):
     outcome = run(*options)
     assert outcome.status == 2 and words in outcome.err
+
+
+def test_a_target_moved_to_another_height_is_another_camera(run, scene, tmp_path):
+    run()
+    yaop.add_sites(tmp_path / "out", scene.inventory)
+    view = next(view for view in read_plan(scene.plan).views if view.view_id == "plain_0_45")
+    edited = write_views(tmp_path / "plan.csv", [replace(view, elevation_m=1040.0)])
+    assert "another camera" in run(plan=edited).err
+    run("--replace", plan=edited)
+    dataset = yaop.open_dataset(tmp_path / "out")
+    image = next(image for image in dataset.images if image.name == "plain_0_45.jpg")
+    assert image.view.elevation_m == 1040 and image.id not in dataset.labels.column("image_id")
+
+
+def test_no_raster_is_left_open(run, scene, tmp_path, monkeypatch):
+    opened, real_open = [], rasterio.open
+
+    def noted(*arguments):
+        opened.append(weakref.ref(reader := real_open(*arguments)))
+        return reader
+
+    monkeypatch.setattr(rasterio, "open", noted)
+    run()
+    yaop.add_sites(tmp_path / "out", scene.inventory)
+    yaop.plan_views(tmp_path / "plan.csv", sites=scene.inventory, dem=scene.dem, views="ortho")
+    assert len(opened) >= 4 and all(reader() is None or reader().closed for reader in opened)

@@ -2,7 +2,8 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -79,10 +80,13 @@ class Planned:
         return "\n".join(lines + [f"Footprints: {self.footprints}"] * bool(self.footprints))
 
 
-def _surface(dem: PathLike | None) -> "Surface":
+@contextmanager
+def _terrain(dem: PathLike | None) -> Iterator["Surface"]:
     from yaop.formats.rasters.elevation import open_dem
+    from yaop.formats.rasters.files import closing_rasters
 
-    return open_dem(dem)
+    with closing_rasters():
+        yield open_dem(dem)
 
 
 def _of_sites(
@@ -187,17 +191,20 @@ def plan_views(
                 "With --sites, --offset is a share of the frame from 0 to 0.45, and there is no --overlap."
             )
         choices = {"settings": settings, "kinds": kinds, "fit_range": fit, "offset": offset, "seed": seed}
-        plan, saved = _of_sites(sites, saved_views, reading, _surface(dem), **choices)
+        with _terrain(dem) as surface:
+            plan, saved = _of_sites(sites, saved_views, reading, surface, **choices)
     elif area is not None:
         if fit or saved_views or "optimal" in kinds:
             raise InputError("An area has no sites, so it has no optimal views, --saved-views or --range fit.")
         plan, grid = grid_plan(read_area(area, **reading), settings, kinds, overlap)
         if dem is not None:
-            _report_cells_off_terrain(_surface(dem), plan.views)
+            with _terrain(dem) as surface:
+                _report_cells_off_terrain(surface, plan.views)
     if footprints:
         from yaop.capture.footprints import write_footprints
 
-        write_footprints(Path(footprints), plan.views, _surface(dem))
+        with _terrain(dem) as surface:
+            write_footprints(Path(footprints), plan.views, surface)
     write_plan(plan, output)
     scales = [ground_sample_m(view) for view in (plan.views[:1] if grid else plan.views)]
     pixels = len(plan.views) * settings.width_px * settings.height_px

@@ -43,6 +43,13 @@ def _has_original(dataset: Dataset, image: Image) -> bool:
     return image.pixels is not None and blob_path(dataset.root, image.pixels).exists()
 
 
+def _raised(old: Image, view: View) -> bool:
+    """Whether a view states another height for its target than a rendered image of it has."""
+    assert old.view
+    known = old.source == "rendered" and None not in (old.view.elevation_m, view.elevation_m)
+    return known and old.view.elevation_m != view.elevation_m
+
+
 class Recorder:
     """Call `pending` on the views, `image` for each from any thread, and `store` as often as results should be safe.
 
@@ -121,7 +128,7 @@ class Recorder:
                     f'{self.root} already has the view "{view.view_id}", from another source ({old.source}). '
                     "Name a new dataset, or give the plan's views other ids."
                 )
-            if old and self._moved(old, view):
+            if old and (self._moved(old, view) or _raised(old, view)):
                 self._require_free(self._before, old, view)
             if old and self._before.pixels_path(old) is None:
                 self._bare.add(old.id)
@@ -174,7 +181,7 @@ class Recorder:
                     continue
                 withheld = old.id in self._bare or not _has_original(dataset, old)
                 resized = (old.width_px, old.height_px) != (new.width_px, new.height_px)
-                reshaped = new.source == "rendered" and old.terrain_id != new.terrain_id
+                reshaped = new.source == "rendered" and (old.terrain_id != new.terrain_id or _raised(old, image.view))
                 if resized or self._moved(old, image.view) or (reshaped and self.replacing and not withheld):
                     self._require_free(dataset, old, image.view)
                     moved.append(replace(new, id=old.id))

@@ -19,6 +19,7 @@ from yaop.errors import InputError
 from yaop.formats.pictures import encode
 from yaop.formats.plan import read_plan
 from yaop.formats.rasters.elevation import Dem
+from yaop.formats.rasters.files import closing_rasters
 from yaop.formats.rasters.imagery import open_imagery
 from yaop.geometry.frame import to_wkb
 from yaop.geometry.sight import require_relief
@@ -93,6 +94,7 @@ def _report(names: Sequence[str], what: str) -> None:
         log.warning(f"skipped {len(names):,} of the views, {what}: {', '.join(names[:3])}{more}")
 
 
+@closing_rasters()
 def render(
     plan: str | os.PathLike[str],
     output: str | os.PathLike[str],

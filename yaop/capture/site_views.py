@@ -19,6 +19,7 @@ from yaop.formats.inventory.placing import SWAPPED
 from yaop.formats.inventory.shapes import middle_of
 from yaop.formats.inventory.sites import shape_of
 from yaop.formats.names import safe_name
+from yaop.formats.plan import LIMITS
 from yaop.geometry.camera import Camera
 from yaop.geometry.frame import LocalFrame
 from yaop.geometry.outlines import Draped, appearance, drape
@@ -95,7 +96,8 @@ class SitePlanner:
         radius_m = float(np.hypot(*shapely.get_coordinates(frame.in_metres(shape)).T).max())
         if self.fit_range and shape.area:
             fitted_m = settings.range_m * 2 * radius_m / (FIT_SHARE * min(settings.frame_m))
-            settings = dataclasses.replace(settings, range_m=max(ceil(fitted_m / 10) * 10.0, MIN_FITTED_RANGE_M))
+            range_m = min(max(ceil(fitted_m / 10) * 10.0, MIN_FITTED_RANGE_M), LIMITS["range_m"][1])
+            settings = dataclasses.replace(settings, range_m=range_m)
         side_m = min(settings.frame_m)
         radius_m = radius_m if shape.area else POINT_SHARE * side_m / 2
         saved = None

@@ -57,7 +57,9 @@ class Toured:
         lines = [f"Wrote {self.views:,} views as {len(self.parts):,} tour(s) in {self.folder}"]
         for size, parts in by_size.items():
             lines.append(f"Record {' to '.join(dict.fromkeys([parts[0], parts[-1]]))} at {size} pixels{rate}.")
-        lines.append(f"Turn pins and layers off, and save each part's frames in {self.folder / FRAMES_FOLDER}/PART.")
+        lines.append(
+            f"Turn pins and layers off, and save each part's frames in {self.folder / FRAMES_FOLDER / 'PART'}."
+        )
         return "\n".join(lines)
 
 

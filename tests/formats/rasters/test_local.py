@@ -140,3 +140,24 @@ def test_a_file_that_is_cut_short_is_named(plain, tmp_path):
     (tmp_path / "cut.tif").write_bytes(plain.read_bytes()[:30000])
     with pytest.raises(InputError, match=r"cut\.tif cannot be read"):
         picture(tmp_path / "cut.tif")
+
+
+def test_a_folder_that_mixes_imagery_and_heights_is_refused(tmp_path):
+    write_raster(tmp_path / "ortho.tif", meadow, **SMALL)
+    write_raster(tmp_path / "dem.tif", ridge, **SMALL)
+    with pytest.raises(InputError, match="not tiles of one raster"):
+        open_imagery(tmp_path)
+
+
+def test_a_folder_may_be_named_like_a_driver_of_gdal(tmp_path):
+    path = write_raster(tmp_path / "vsion" / "dem.tif", ridge, **SMALL)
+    assert open_dem(path).heights(*degrees(0, 0)) == pytest.approx(1150, abs=0.1)
+
+
+def test_a_model_laid_out_in_feet_must_state_the_unit_of_its_heights(tmp_path):
+    path = write_raster(tmp_path / "dem.tif", ridge, crs="+proj=utm +zone=49 +datum=WGS84 +units=us-ft", **SMALL)
+    with pytest.raises(InputError, match="--units ft"):
+        open_dem(path)
+    with rasterio.open(path, "r+") as raster:
+        raster.units = ["ft"]
+    assert open_dem(path).heights(*degrees(0, 0)) == pytest.approx(1150 * 0.3048, abs=0.1)

@@ -9,8 +9,10 @@ import numpy as np
 import rasterio
 from rasterio.windows import Window
 
+from yaop.errors import InputError
 from yaop.formats.rasters import remote
 from yaop.formats.rasters.bands import ENCODINGS, Heights
+from yaop.formats.rasters.files import RasterFile
 from yaop.formats.rasters.gdal import reading
 from yaop.formats.rasters.mosaic import Copernicus
 from yaop.formats.rasters.sources import files_of, open_source
@@ -53,9 +55,25 @@ class DemName:
         return Surface(open_source(self.location, Heights(self.encoding), _TILE_ZOOM), remote.shown(self.location))
 
 
+def _require_unit(file: RasterFile) -> None:
+    """A model that is laid out in feet may have its heights in either unit."""
+    if file.bands == Heights() and "foot" in (axes := file.grid.crs.axis_info)[0].unit_name.lower() and len(axes) < 3:
+        with file.opened() as reader:
+            if not reader.units[0]:
+                raise InputError(
+                    f"{file.name} has a CRS in feet, and does not say whether its heights are in feet or in metres. "
+                    "Say which, with ft or m: rio edit-info --bidx 1 --units ft FILE"
+                )
+
+
 def open_dem(dem: Dem) -> Surface:
     """The surface that an elevation model describes; with none, level ground that serves views from above."""
-    return level_ground() if dem is None else DemName.of(dem).open()
+    if dem is None:
+        return level_ground()
+    surface = DemName.of(dem).open()
+    for file in files_of(surface.pyramid.source):
+        _require_unit(file)
+    return surface
 
 
 def fingerprint(surface: Surface) -> str:

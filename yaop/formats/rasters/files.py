@@ -26,6 +26,16 @@ _idle: LRUCache["RasterFile", list[Reader]] = LRUCache(24)
 _idle_lock = threading.Lock()
 
 
+@contextmanager
+def closing_rasters() -> Iterator[None]:
+    """Let go of the idle handles when a job ends, since Windows neither moves nor deletes a file that is open."""
+    try:
+        yield
+    finally:
+        with _idle_lock:
+            _idle.clear()
+
+
 class RasterFile:
     """Read by window, and from its overviews where it has them."""
 
@@ -45,6 +55,8 @@ class RasterFile:
                 )
             bands.check(reader, self.name)
             self.grid = Grid(CRS(reader.crs), reader.transform, reader.width, reader.height)
+            bands_held = "one band" if reader.count < 3 else "several bands"
+            self.depth = "8-bit values" if reader.dtypes[0] == "uint8" else f"{bands_held} of more than 8 bits"
             self.tags: dict[str, str] = reader.tags()
             self._overviews = {round(log2(factor)) for factor in reader.overviews(1)} if bands.resamplable else set()
             self.self_contained = reader.driver == "GTiff" and len(reader.files) == 1 and Path(location).is_file()
@@ -57,7 +69,11 @@ class RasterFile:
                 reader = _idle[self].pop() if _idle.get(self) else None
             if reader is None:
                 reader = rasterio.open("/vsicurl/" + self.location if self.remote else self.location)
-            yield reader
+            try:
+                yield reader
+            except BaseException:
+                reader.close()
+                raise
             with _idle_lock:
                 _idle.setdefault(self, []).append(reader)
 

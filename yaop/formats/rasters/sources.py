@@ -13,7 +13,7 @@ from yaop.progress import track
 
 _SUFFIXES = {".tif", ".tiff", ".jp2", ".img", ".hgt", ".asc", ".dem", ".bil", ".dt1", ".dt2"}
 _PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp"}
-_ELSEWHERE = re.compile(r"[a-z][a-z0-9+]+://|/vsi(?!zip/|gzip/|tar/)", re.IGNORECASE)
+_ELSEWHERE = re.compile(r"(?i:[a-z][a-z0-9+]+)://|/vsi(?!zip/|gzip/|tar/)")
 _PART_OF_FILE = re.compile(r"\w\w+:|/vsi")
 """GDAL's names for what is inside a file, such as `NETCDF:"dem.nc":height`."""
 
@@ -32,12 +32,17 @@ def _folder(folder: Path, bands: Bands) -> RasterFile | Folder:
         template = folder / "{z}" / "{x}" / f"{{y}}{paths[0].suffix}"
         raise InputError(f'{folder} holds map tiles. Name them by a template: "{template}"')
     parts = [RasterFile(str(path), bands) for path in track(paths, f"Listing {folder.name}")]
+    for other in (part for part in parts if part.depth != parts[0].depth):
+        raise InputError(
+            f"{parts[0].name} has {parts[0].depth} and {other.name} has {other.depth}, so they are not tiles of one "
+            "raster. Name a single file, or keep imagery, heights and masks in folders of their own."
+        )
     return parts[0] if len(parts) == 1 else Folder(parts)
 
 
 def open_source(location: str, bands: Bands, default_zoom: int) -> RasterFile | Folder | Tiles:
     """A file, a folder of files, a URL or a template of map tiles."""
-    if not remote.is_url(location) and _ELSEWHERE.search(location):
+    if not remote.is_url(location) and _ELSEWHERE.search(location) and not Path(location).exists():
         raise InputError(f"{location}: remote rasters are read over HTTP only. Give its https:// address.")
     if is_template(location):
         return Tiles(location, bands, default_zoom)

@@ -63,8 +63,8 @@ class Tiles:
                 return None
             # A server chooses these bytes, so only plain picture formats are tried: a VRT could name any file.
             with reading(name), rasterio.io.DatasetReader(path, driver=["PNG", "JPEG", "WEBP", "GTiff"]) as reader:
-                if max(reader.shape) > _LARGEST_SIDE:
-                    raise InputError(f"{name} is over {_LARGEST_SIDE} pixels across, which is no map tile.")
+                if reader.width != reader.height or reader.width > _LARGEST_SIDE:
+                    raise InputError(f"{name} is not a square of up to {_LARGEST_SIDE} pixels, so it is no map tile.")
                 self.bands.check(reader, name)
                 return self.bands.decode(reader, None, reader.shape)
 
