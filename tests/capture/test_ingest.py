@@ -228,3 +228,23 @@ def test_still_water_is_sound_and_black_ground_is_a_gap():
     gap[192:] = 0
     assert frame_flags(river, scenes.view_at()) == ()
     assert frame_flags(gap, scenes.view_at()) == ("imagery-gaps",)
+
+
+def test_frames_named_after_their_views_are_held_to_the_tour_too(trip, caplog):
+    shutil.rmtree(trip.frames)
+    trip.frames.mkdir()
+    for view in read_plan(trip.plan).views:
+        pose = view.lon, view.lat, view.heading, view.tilt
+        (trip.frames / f"{view.view_id.upper()}.png").write_bytes(encode(picture(pose), ".png"))
+    trip.edit(lambda rows: rows[:4])
+    assert (trip.ingest().added, trip.true_images()) == (4, 4) and "Left out 10" in caplog.text
+    trip.dataset = trip.dataset.with_name("other")
+    trip.edit(lambda rows: [row.replace(",300.0,", ",500.0,") for row in rows])
+    with pytest.raises(yaop.InputError, match="was 300 in the tour"):
+        trip.ingest()
+
+
+def test_a_file_system_may_store_accents_apart(tmp_path):
+    plan = scenes.write_views(tmp_path / "plan.csv", [scenes.view_at(view_id="\u00e9boulis", size=(96, 96))])
+    (tmp_path / "e\u0301boulis.png").write_bytes(encode(picture(0), ".png"))
+    assert yaop.ingest(plan, tmp_path, tmp_path / "dataset").added == 1

@@ -10,30 +10,26 @@ from pathlib import Path
 from msgspec import structs
 
 from yaop.capture.frame_checks import FLAGS, frame_flags
+from yaop.capture.frames import Frame, find_frames, some
 from yaop.capture.recording import Recorder
-from yaop.capture.takes import join_frames
-from yaop.capture.tours import MANIFEST_NAME, Manifest, read_manifest
 from yaop.dataset.blobs import blob_name
 from yaop.dataset.manifest import is_dataset
 from yaop.dataset.store import open_dataset
 from yaop.errors import InputError
-from yaop.formats.pictures import IMAGE_SUFFIXES, probe, read_pixels
+from yaop.formats.pictures import probe, read_pixels
 from yaop.formats.plan import read_plan
 from yaop.formats.rasters.elevation import Dem
+from yaop.formats.rasters.files import closing_rasters
 from yaop.formats.text import read_bytes
 from yaop.kernels import in_threads
-from yaop.progress import log, track
-from yaop.records.rows import Image, View
+from yaop.progress import track
+from yaop.records.rows import Image
 
 CREDIT = "Google Earth"
 LICENCE = "Google Earth's terms of use; not for redistribution"
 
 _BATCH = 32
 _STORE_EVERY = 2048
-# What a spreadsheet that saves numbers as it shows them may round away.
-_ROUNDING = {"lon": 1e-4, "lat": 1e-4, "heading": 0.51, "tilt": 0.51, "range_m": 0.51, "fov_deg": 0.51}
-
-Frame = tuple[View, Path]
 
 
 @dataclass(frozen=True)
@@ -59,63 +55,11 @@ class Ingested:
         fates = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
         lines = [f"Ingested {sum(counts.values()):,} frames into {self.dataset}: {fates}."]
         lines += [f"Dropped {self.repeats_dropped:,} repeated last frame(s)."] * bool(self.repeats_dropped)
-        lines += [f"Flagged {len(ids):,} as {flag}: {_some(ids)}" for flag, ids in self.flagged.items() if ids]
+        lines += [f"Flagged {len(ids):,} as {flag}: {some(ids)}" for flag, ids in self.flagged.items() if ids]
         if self.missing_views:
-            parts = f" Not recorded: {_some(self.missing_parts)}" * bool(self.missing_parts)
+            parts = f" Not recorded: {some(self.missing_parts)}" * bool(self.missing_parts)
             lines.append(f"{self.missing_views:,} of the plan's views have no frame here.{parts}")
         return "\n".join(lines)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + f" and {len(names) - 5:,} more" * (len(names) > 5)
-
-
-def _image_files(root: Path, output: Path) -> list[Path]:
-    if not root.is_dir():
-        raise InputError(f"{root} is not a folder. Name the folder that Google Earth saved the frames in.")
-    files = (path for path in root.rglob("*") if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != ".")
-    found = sorted(path for path in files if path.is_file())
-    if output.resolve().is_relative_to(root.resolve()):
-        found = [path for path in found if not path.resolve().is_relative_to(output.resolve())]
-    if not found:
-        raise InputError(f"{root} holds no images. In Movie Maker, choose a PNG or JPEG image sequence, not a video.")
-    return found
-
-
-def _find_manifest(plan: Path, frames: Path, view_ids: set[str]) -> Manifest:
-    """The one around the frames, or else the only one beside them or the plan that toured these views."""
-    frames = frames.resolve()
-    for folder in (frames, *frames.parents[:2]):
-        if (folder / MANIFEST_NAME).is_file():
-            return read_manifest(folder)
-    near = {path for top in (plan.resolve().parent, frames.parent) for path in top.glob(f"*/{MANIFEST_NAME}")}
-    fitting: dict[Path, Manifest] = {}
-    for path in sorted(near):
-        found = read_manifest(path.parent)
-        ours = any(view.view_id in view_ids for part in found.parts for view in part.views)
-        if ours and all(found.parts != other.parts for other in fitting.values()):
-            fitting[path.parent] = found
-    if len(fitting) != 1:
-        cause = f"there are several ({', '.join(map(str, fitting))})" if fitting else "none is near them"
-        raise InputError(
-            f"Numbered frames are joined to their views by the {MANIFEST_NAME} that `capture tour` wrote, and {cause}. "
-            "Name its folder with --tour."
-        )
-    ((folder, manifest),) = fitting.items()
-    log.info(f"Joining the frames by {folder / MANIFEST_NAME}.")
-    return manifest
-
-
-def _as_toured(planned: View, toured: View, plan: Path) -> View:
-    """The camera that the frame was taken with, under the plan's kind and target."""
-    for name, rounding in _ROUNDING.items():
-        if abs(getattr(planned, name) - getattr(toured, name)) > rounding:
-            raise InputError(
-                f'{plan}: {name} of "{planned.view_id}" is {getattr(planned, name):.10g}, but was '
-                f"{getattr(toured, name):.10g} in the tour that was recorded. Put it back, remove the row, "
-                "or write and record the tours again."
-            )
-    return structs.replace(toured, kind=planned.kind, target=planned.target)
 
 
 def _take(recorder: Recorder, frame: Frame) -> Image:
@@ -171,6 +115,7 @@ def _recorded_again(root: Path, frames: Sequence[Frame]) -> tuple[list[Frame], l
     return again, kept
 
 
+@closing_rasters()
 def ingest(
     plan: str | os.PathLike[str],
     frames: str | os.PathLike[str],
@@ -186,35 +131,17 @@ def ingest(
     frame, and outranks a numbered one. A later recording takes the place of an earlier one; only with `replace` does
     it take the place of one with another camera.
     """
-    planned, root = read_plan(plan), Path(frames)
-    views = {view.view_id.casefold(): view for view in planned.views}
-    files = _image_files(root, Path(output))
-    found: dict[str, Frame] = {}
-    repeats, missing_parts = 0, []
-    if numbered := [file for file in files if file.stem.casefold() not in views]:
-        ids = {view.view_id for view in planned.views}
-        manifest = read_manifest(Path(tour)) if tour else _find_manifest(Path(plan), root, ids)
-        joined = join_frames(numbered, root, manifest)
-        pairs = {v.view_id.casefold(): (v, f) for j in joined for v, f in zip(j.part.views, j.frames, strict=True)}
-        found = {key: (_as_toured(views[key], v, Path(plan)), f) for key, (v, f) in pairs.items() if key in views}
-        if removed := [view.view_id for key, (view, _) in pairs.items() if key not in views]:
-            log.warning(f"Left out {len(removed):,} frame(s) whose views are not in {plan}: {_some(removed)}.")
-        repeats = sum(part.dropped_repeat for part in joined)
-        missing_parts = sorted({part.name for part in manifest.parts} - {done.part.name for done in joined})
-    for file in sorted(set(files) - set(numbered), key=lambda file: (file.stat().st_mtime, file)):
-        found[file.stem.casefold()] = (views[file.stem.casefold()], file)
-    if not found:
-        raise InputError(f"No frame in {root} is of a view in {plan}. Is that the plan that was toured?")
-
+    planned = read_plan(plan)
+    found = find_frames(planned.views, Path(plan), Path(frames), Path(output), tour)
     if is_dataset(Path(output)):
-        _require_same_sizes(Path(output), found.values(), replace=replace)
+        _require_same_sizes(Path(output), found.frames, replace=replace)
     recorder = partial(
         Recorder, output, dem, source="google-earth", sites=planned.sites, credit=CREDIT, licence=LICENCE
     )
     first, fates = recorder(replacing=replace), Counter[str]()
-    pending = {view.view_id for view in first.pending([view for view, _ in found.values()])}
-    again, images = _recorded_again(first.root, [frame for frame in found.values() if frame[0].view_id not in pending])
-    images += _record(first, [frame for frame in found.values() if frame[0].view_id in pending], fates)
+    pending = {view.view_id for view in first.pending([view for view, _ in found.frames])}
+    again, images = _recorded_again(first.root, [frame for frame in found.frames if frame[0].view_id not in pending])
+    images += _record(first, [frame for frame in found.frames if frame[0].view_id in pending], fates)
     if again:
         images += _record(recorder(replacing=True), again, fates)
     return Ingested(
@@ -222,9 +149,9 @@ def ingest(
         added=fates["added"],
         replaced=fates["replaced"],
         recaptured=fates["recaptured"],
-        unchanged=len(found) - fates["added"] - fates["replaced"] - fates["recaptured"],
-        repeats_dropped=repeats,
+        unchanged=len(found.frames) - fates["added"] - fates["replaced"] - fates["recaptured"],
+        repeats_dropped=found.repeats,
         flagged={flag: sorted(i.view.view_id for i in images if i.view and flag in i.flags) for flag in FLAGS},
-        missing_views=len(views) - len(found),
-        missing_parts=missing_parts,
+        missing_views=len(planned.views) - len(found.frames),
+        missing_parts=found.missing_parts,
     )
