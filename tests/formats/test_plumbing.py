@@ -4,6 +4,9 @@ import zipfile
 from datetime import date
 
 import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +14,7 @@ from PIL import Image
 
 from yaop.errors import InputError
 from yaop.formats.archive import unpacked
+from yaop.formats.bounded_parquet import require_bounded
 from yaop.formats.cells import date_readings, likely_days, parse_number
 from yaop.formats.names import safe_name
 from yaop.formats.pictures import encode, probe, read_pixels
@@ -145,3 +149,58 @@ def test_names_are_safe_on_every_system():
         "1-1",
         "unnamed",
     ]
+
+
+def test_two_columns_of_notes_are_joined(tmp_path):
+    (tmp_path / "t.csv").write_bytes(b"name,Note,Remarks\na,wet,steep\nb,-,dry\nc,same,same\n")
+    rows = read_sheet(tmp_path / "t.csv", {"name": (), "note": ("remarks",)}, ["name"], joined=["note"])
+    assert [row["note"] for row in rows] == ["wet; steep", "dry", "same"]
+
+
+def test_a_code_page_is_read_when_it_is_named(tmp_path):
+    (tmp_path / "t.csv").write_bytes("name,lat\n滑坡,1\n".encode("gbk"))
+    assert read_sheet(tmp_path / "t.csv", COLUMNS, COLUMNS, encoding="gbk")[0]["name"] == "滑坡"
+
+
+def test_a_cell_may_hold_a_long_outline(tmp_path):
+    write_csv(tmp_path / "t.csv", ["name", "lat"], [["1 2," * 100_000, 1]])
+    assert len(read_sheet(tmp_path / "t.csv", COLUMNS, COLUMNS)[0]["name"]) == 400_000
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_short_rows_under_a_wide_header_count_as_full_ones(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("yaop.formats.sheets.MAX_CELLS", 10_000)
+    rows, path = [["name", "lat", *range(900)], *[["a"]] * 20], tmp_path / f"t{suffix}"
+    if suffix == ".csv":
+        write_csv(path, rows[0], rows[1:])
+    else:
+        book = openpyxl.Workbook()
+        list(map(book.active.append, rows))
+        book.save(path)
+    with pytest.raises(InputError, match="past the limit"):
+        read_sheet(path, COLUMNS, COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("names", "method", "cause"),
+    [
+        (["a.jpg", "A.JPG"], zipfile.ZIP_STORED, "letter case"),
+        (["a", "a/b"], zipfile.ZIP_STORED, "cannot be unpacked"),
+        (["a/" * 2000 + "b"], zipfile.ZIP_STORED, "nested"),
+        (["a"], zipfile.ZIP_BZIP2, "another method"),
+    ],
+)
+def test_an_archive_that_cannot_be_unpacked_safely_is_refused(tmp_path, names, method, cause):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", method) as archive:
+        for name in names:
+            archive.writestr(name, "x")
+    with pytest.raises(InputError, match=cause), unpacked(tmp_path / "a.zip"):
+        pass
+
+
+def test_a_long_string_that_parquet_stores_once_is_counted_for_every_row(tmp_path):
+    names = pa.DictionaryArray.from_arrays(np.zeros(100, np.int32), ["x" * 100_000])
+    pq.write_table(pa.table({"image": names}), tmp_path / "a.parquet", store_schema=False)
+    require_bounded(tmp_path / "a.parquet", max_bytes=20 << 20)
+    with pytest.raises(InputError, match="unpacks to more"):
+        require_bounded(tmp_path / "a.parquet", max_bytes=5 << 20)

@@ -9,6 +9,11 @@ from yaop.errors import InputError
 
 MAX_SHARD_VALUES = 50_000_000
 MAX_SHARD_BYTES = 4 << 30
+_BATCH_BYTES = 256 << 20
+
+
+def _may_repeat(chunk: pq.ColumnChunkMetaData) -> bool:
+    return chunk.physical_type.endswith("BYTE_ARRAY") and not {"PLAIN", "RLE"}.issuperset(chunk.encodings)
 
 
 def require_bounded(path: Path, *, max_values: int = MAX_SHARD_VALUES, max_bytes: int = MAX_SHARD_BYTES) -> None:
@@ -24,9 +29,12 @@ def require_bounded(path: Path, *, max_values: int = MAX_SHARD_VALUES, max_bytes
                 sum(chunk.num_values for chunk in column) > max_values for column in columns
             ):
                 raise too_large
-            # The footer counts a repeated string once.
-            unpacked = 0
-            for batch in file.iter_batches(batch_size=1024):
+            # The footer counts a repeated string once. No string is longer than its chunk, which bounds a batch.
+            texts = [chunk for column in columns for chunk in column if _may_repeat(chunk)]
+            if not texts and 8 * sum(chunk.num_values for column in columns for chunk in column) <= max_bytes:
+                return
+            longest, unpacked = max((chunk.total_uncompressed_size for chunk in texts), default=0), 0
+            for batch in file.iter_batches(batch_size=min(_BATCH_BYTES // (longest + 1) + 1, 4096)):
                 if (unpacked := unpacked + batch.nbytes) > max_bytes:
                     raise too_large
     except (pa.ArrowException, OSError) as error:

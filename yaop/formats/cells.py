@@ -7,8 +7,6 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Literal
 
-from dateutil import parser
-
 from yaop.errors import InputError
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -54,6 +52,8 @@ def date_readings(text: str) -> dict[DateOrder, date]:
     plain = re.sub(r"\s*[年月]\s*", "-", re.sub(r"\s*[日号]", " ", plain)).strip()
     short = re.match(r"(\d{1,2})[./\- ]+(\d{1,2})[./\- ]+(\d{4}|\d{1,2})\b", plain)
     if short is None:
+        from dateutil import parser
+
         try:
             # A part that the text leaves out comes from the default, so two defaults reveal it.
             days = {

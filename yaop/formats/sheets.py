@@ -8,17 +8,24 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain, islice, zip_longest
+from itertools import chain, filterfalse, islice, zip_longest
 from pathlib import Path
 
 from yaop import atomic
 from yaop.errors import InputError
 from yaop.formats.archive import open_zip
-from yaop.formats.text import read_bytes, read_text
+from yaop.formats.cells import is_blank
+from yaop.formats.text import decode, read_bytes
 
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1_000
+MAX_CELLS = 50_000_000
+MAX_CSV_BYTES = 256 << 20
 HEADER_WITHIN_ROWS = 50
+_HEAD_CHARS = 1 << 17
+
+# The default of 128 kB is less than a long outline takes as WKT.
+csv.field_size_limit(max(csv.field_size_limit(), 16 << 20))
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NEEDS_QUOTES = re.compile('[",\r\n]')
@@ -74,6 +81,7 @@ class _Header:
 
     names: dict[str, str]
     required: list[tuple[str, ...]]
+    joined: Collection[str]
 
     def missing(self, row: Sequence[str]) -> list[tuple[str, ...]]:
         present = {self.names.get(heading_key(heading)) for heading in row[:MAX_COLUMNS]}
@@ -83,26 +91,39 @@ class _Header:
         return min(map(self.missing, islice(rows, HEADER_WITHIN_ROWS)), key=len, default=self.required)
 
 
+def _too_large(place: str) -> InputError:
+    return InputError(
+        f"{place} is past the limit of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. Split it."
+    )
+
+
 def _workbook_tables(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
     import openpyxl
 
-    data = read_bytes(path)
+    data, cells = read_bytes(path), 0
     with open_zip(path):
         try:
             for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
                 # Some programs declare a size that is too small, which would cut rows off.
                 sheet.reset_dimensions()
-                rows = islice(sheet.iter_rows(values_only=True), MAX_ROWS + 1)
-                cells = [list(map(_cell_text, row[: MAX_COLUMNS + 1])) for row in rows]
-                yield f'{path}, sheet "{sheet.title}"', iter(cells)
-        except (KeyError, ValueError, TypeError, SyntaxError, OSError) as error:
+                place, rows = f'{path}, sheet "{sheet.title}"', []
+                for row in sheet.iter_rows(values_only=True):
+                    rows.append(row[:MAX_COLUMNS])
+                    cells += len(row) + 1
+                    # A cell that is only formatted makes its row as long as a filled one would.
+                    if len(rows) > MAX_ROWS or cells > MAX_CELLS or any(row[MAX_COLUMNS:]):
+                        raise _too_large(place)
+                yield place, (list(map(_cell_text, row)) for row in rows)
+        except InputError:
+            raise
+        except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, SyntaxError, OSError) as error:
             raise InputError(f"{path} is not a readable XLSX workbook: {error}.") from None
 
 
-def _csv_table(path: Path, header: _Header) -> Iterator[list[str]]:
-    text = unicodedata.normalize("NFC", read_text(path))
+def _csv_table(path: Path, header: _Header, encoding: str | None) -> Iterator[list[str]]:
+    text = unicodedata.normalize("NFC", decode(read_bytes(path, MAX_CSV_BYTES), path, encoding))
     # The separator is the one under which the header appears.
-    start = text[: csv.field_size_limit()]
+    start = text[:_HEAD_CHARS]
     separator = min(
         ",;\t|",
         key=lambda mark: len(
@@ -132,16 +153,17 @@ def _headings(row: list[str], upper: list[str], header: _Header) -> list[str]:
 
 
 def _below_header(place: str, top: list[list[str]], rest: Iterator[list[str]], header: _Header) -> Columns:
-    too_large = f"{place} is past the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns."
     above = next(index for index, row in enumerate(top) if not header.missing(row))
-    headings = _headings(top[above], top[above - 1] if above else [], header)
-    if (width := len(headings)) > MAX_COLUMNS:
-        raise InputError(too_large)
+    if len(top[above]) > MAX_COLUMNS:
+        raise _too_large(place)
+    headings = _headings(top[above], top[above - 1][:MAX_COLUMNS] if above else [], header)
+    width = len(headings)
+    last_row = min(MAX_ROWS, MAX_CELLS // width)
     # One flat list, since a list kept for every row would keep the garbage collector busier than the reading does.
     sheet, flat = Columns(place, [], {}, {}, {}), list[str]()
     for number, row in enumerate(chain(top[above + 1 :], rest), above + 2):
-        if number > MAX_ROWS:
-            raise InputError(too_large)
+        if number > last_row:
+            raise _too_large(place)
         if len(row) != width:
             if "".join(row[width:]).strip():
                 raise InputError(
@@ -154,9 +176,14 @@ def _below_header(place: str, top: list[list[str]], rest: Iterator[list[str]], h
             flat += row
     for index, heading in enumerate(headings):
         cells, name = list(map(str.strip, flat[index::width])), header.names.get(heading_key(heading))
-        if name in sheet.cells:
-            raise InputError(f'{place}: "{heading}" and an earlier column both mean {name}. Rename or remove one.')
-        if name:
+        if name in sheet.cells and name in header.joined:
+            pairs = zip(sheet.cells[name], cells, strict=True)
+            sheet.cells[name] = ["; ".join(dict.fromkeys(filterfalse(is_blank, pair))) for pair in pairs]
+        elif name in sheet.cells:
+            raise InputError(
+                f'{place}: "{sheet.headings[name]}" and "{heading}" both mean {name}. Rename or remove one.'
+            )
+        elif name:
             sheet.cells[name], sheet.headings[name] = cells, heading
         elif any(cells):
             unique = heading and heading not in sheet.others
@@ -164,19 +191,30 @@ def _below_header(place: str, top: list[list[str]], rest: Iterator[list[str]], h
     return sheet
 
 
-def read_columns(path: Path, columns: Mapping[str, Collection[str]], required: Required) -> Columns:
+def read_columns(
+    path: Path,
+    columns: Mapping[str, Collection[str]],
+    required: Required,
+    *,
+    joined: Collection[str] = (),
+    encoding: str | None = None,
+) -> Columns:
     """The filled rows under the header, column by column.
 
     `columns` gives each wanted column's other accepted headings. A tuple in `required` asks for any one of its names.
+    A column of free text that is named in `joined` may be there twice, as Note and Remarks. `encoding` is a CSV file's.
     """
     header = _Header(
         {heading_key(alias): name for name, aliases in columns.items() for alias in (*aliases, name)},
         [(choices,) if isinstance(choices, str) else choices for choices in required],
+        joined,
     )
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers", ".et"):
         raise InputError(f"{path}: {suffix} files are not read. Save it as XLSX or CSV.")
-    sheets = _workbook_tables(path) if suffix in (".xlsx", ".xlsm") else [(str(path), _csv_table(path, header))]
+    sheets = (
+        _workbook_tables(path) if suffix in (".xlsx", ".xlsm") else [(str(path), _csv_table(path, header, encoding))]
+    )
     tables = [(place, list(islice(rows, HEADER_WITHIN_ROWS)), rows) for place, rows in sheets]
     found = [_below_header(place, top, rest, header) for place, top, rest in tables if not header.fewest_missing(top)]
     if not found:
@@ -189,9 +227,16 @@ def read_columns(path: Path, columns: Mapping[str, Collection[str]], required: R
     return (filled or found)[0]
 
 
-def read_sheet(path: Path, columns: Mapping[str, Collection[str]], required: Required) -> list[SheetRow]:
+def read_sheet(
+    path: Path,
+    columns: Mapping[str, Collection[str]],
+    required: Required,
+    *,
+    joined: Collection[str] = (),
+    encoding: str | None = None,
+) -> list[SheetRow]:
     """`read_columns`, row by row."""
-    sheet = read_columns(path, columns, required)
+    sheet = read_columns(path, columns, required, joined=joined, encoding=encoding)
     return [
         SheetRow(
             f"{sheet.place}, row {number}",

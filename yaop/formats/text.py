@@ -13,23 +13,29 @@ T = TypeVar("T")
 MAX_FILE_BYTES = 2 << 30
 
 
+def require_size(size: int, place: object, limit: int = MAX_FILE_BYTES) -> None:
+    """Refuse a file of too many bytes."""
+    if size > limit:
+        raise InputError(f"{place} has {size / 2**20:,.0f} MB, and the limit is {limit / 2**20:,.0f} MB.")
+
+
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     """A whole file, unless it is larger than the limit."""
     if not path.is_file():
         raise InputError(f"{path} is a folder, not a file." if path.is_dir() else f"{path}: there is no such file.")
-    if (size := path.stat().st_size) > limit:
-        raise InputError(f"{path} has {size / 2**20:,.0f} MB, and the limit is {limit / 2**20:,.0f} MB.")
+    require_size(path.stat().st_size, path, limit)
     return path.read_bytes()
 
 
-def decode(data: bytes, place: object) -> str:
-    """Unicode text, with or without a byte-order mark. A legacy code page cannot be told for sure, so it is refused."""
+def decode(data: bytes, place: object, encoding: str | None = None) -> str:
+    """Unicode text, with or without a byte-order mark. A code page cannot be told for sure, so it must be named."""
     try:
-        return data.decode(json.detect_encoding(data))
+        return data.decode(encoding or json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f'{place}, line {line}: the text is not UTF-8. Save the file as UTF-8 (in a spreadsheet, "CSV UTF-8").'
+            f"{place}, line {line}: the text is not {encoding or 'UTF-8'}. "
+            'Save the file as UTF-8 (in a spreadsheet, "CSV UTF-8").'
         ) from None
 
 
