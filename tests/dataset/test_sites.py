@@ -195,3 +195,26 @@ def test_jinsha_sites_are_boxed_in_their_own_views(real_data, tmp_path):
     dataset = yaop.open_dataset(tmp_path / "out")
     boxed = {(label.image_id, label.site_id) for label in dataset.labels}
     assert sum((image.id, image.view.target) in boxed for image in dataset.images) == 16
+
+
+def test_an_outline_that_is_redrawn_or_renamed_stays_one_site(folder, inventory, tmp_path, caplog):
+    yaop.add_sites(folder, inventory)
+    before = yaop.open_dataset(folder)
+    ids, (old,) = set(before.sites.column("id")), labels_in(before, "plain_0_0")
+    moved = shapely.transform(outline("plain"), lambda xy: xy + np.array([5e-5, 0]))
+    edited = write_inventory(tmp_path / "edited.geojson", {"plain": moved, "south 2": outline("south")})
+    hashes = set()
+    for _ in range(2):
+        assert yaop.add_sites(folder, edited).new_sites == 0
+        hashes.add((after := yaop.open_dataset(folder)).hash)
+    (new,) = labels_in(after, "plain_0_0")
+    assert (new.id, new.x1) == (old.id, pytest.approx(old.x1 + 2, abs=0.3)) and len(hashes) == 1
+    assert set(after.sites.column("id")) == ids and "south 2" in after.sites.column("name")
+    assert "keep their ids" in caplog.text
+
+
+def test_a_frame_that_the_terrain_does_not_reach_spoils_no_other(folder, inventory, caplog):
+    with yaop.edit_dataset(folder) as dataset:
+        bare = {"source": "google-earth", "terrain_id": None, "footprint": None}
+        dataset.images = dataset.images.upsert([replace(image_named(dataset, "plain_0_45"), **bare)])
+    assert yaop.add_sites(folder, inventory).images == 10 and "1 oblique frames have no terrain" in caplog.text

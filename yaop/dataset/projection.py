@@ -45,8 +45,14 @@ def _reach(view: View) -> BaseGeometry:
     return LocalFrame(view.lon, view.lat).in_degrees(shapely.Point(0, 0).buffer(FAR_RANGES * view.range_m, quad_segs=2))
 
 
+def off_terrain(dataset: Dataset) -> Mask:
+    """In a dataset that has a terrain, the oblique frames that it does not reach. Nothing is projected into them."""
+    images = dataset.images
+    return images.has("terrain_id", [None]) & ~images.has("view.tilt", [None, 0.0]) & bool(len(dataset.terrains))
+
+
 class Projector:
-    """For one state of a dataset's images. Geometries are in degrees. An oblique view with no terrain is an error."""
+    """For one state of a dataset's images. Geometries are in degrees. Oblique views need a terrain."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
@@ -64,7 +70,9 @@ class Projector:
 
     @cached_property
     def _posed(self) -> tuple[list[Image], shapely.STRtree]:
-        images = self.dataset.images.where(~self.dataset.images.has("view.kind", [None])).rows
+        images = self.dataset.images.where(
+            ~self.dataset.images.has("view.kind", [None]) & ~off_terrain(self.dataset)
+        ).rows
         ground = np.array(
             [
                 shapely.from_wkb(image.footprint) if image.footprint else _reach(image.view)

@@ -19,7 +19,8 @@ MIN_VISIBLE = 0.2
 _SMALLEST_PX = 2.0
 _PLAIN_SHARE = 0.05
 """A part of a site that covers this much of the picture is no sliver, however much more there is."""
-_SAME_IOU = 0.5
+SAME_IOU = 0.5
+"""Two boxes or outlines that overlap so much are of one landslide."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def project_sites(
             continue
         # A box drawn before the inventory came belongs to another site or to none, and is the same landslide.
         rivals = others.get((new.image_id, new.category_id))
-        twin = not proposed and rivals and (iou(np.array(rivals), np.array(_corners(new))) >= _SAME_IOU).any()
+        twin = not proposed and rivals and (iou(np.array(rivals), np.array(_corners(new))) >= SAME_IOU).any()
         if twin or (new.image_id, new.site_id) in decided or new.id in taken:
             kept += 1
         else:

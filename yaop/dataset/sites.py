@@ -4,12 +4,13 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
 import shapely
 from msgspec.structs import replace
 
 from yaop.dataset.editing import edit_dataset, writable_root
-from yaop.dataset.projection import Projector
-from yaop.dataset.site_labels import MIN_VISIBLE, outlines_of, project_sites
+from yaop.dataset.projection import Projector, off_terrain
+from yaop.dataset.site_labels import MIN_VISIBLE, SAME_IOU, outlines_of, project_sites
 from yaop.dataset.store import Dataset
 from yaop.dataset.terrains import adopt_terrain, terrain_row
 from yaop.dataset.truth import latest_visits
@@ -17,9 +18,11 @@ from yaop.errors import InputError
 from yaop.formats.inventory.areas import AreaRef, read_area
 from yaop.formats.inventory.sites import read_sites
 from yaop.formats.rasters.elevation import Dem, DemName, open_dem
+from yaop.formats.rasters.files import closing_rasters
 from yaop.geometry.frame import to_wkb
 from yaop.progress import log
 from yaop.records.rows import Area, Site, stable_id
+from yaop.records.table import Table
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,27 @@ def _merged(new: Site, old: Site | None) -> Site:
     if shapely.get_dimensions(shapely.from_wkb(old.geometry)) > shapely.get_dimensions(shapely.from_wkb(new.geometry)):
         silent["geometry"] = old.geometry
     return replace(new, **silent)
+
+
+def _with_known_ids(sites: list[Site], known: Table[Site]) -> list[Site]:
+    """An outline that was redrawn or renamed has a new id. It gets back the old one, and so its boxes and visits."""
+    outlined = outlines_of(known)
+    gone = outlines_of(known.where(known.has("origin", ["inventory"]) & ~known.has("id", (site.id for site in sites))))
+    fresh = outlines_of(Table.of(Site, (site for site in sites if site.id not in outlined)))
+    new, old = np.array(list(fresh.values()), object), np.array(list(gone.values()), object)
+    ours, theirs = shapely.STRtree(old).query(new, "intersects")
+    shared = shapely.area(shapely.intersection(new[ours], old[theirs]))
+    overlaps = shared / (shapely.area(new[ours]) + shapely.area(old[theirs]) - shared)
+    new_ids, unclaimed, renamed = list(fresh), dict(enumerate(gone)), dict[str, str]()
+    for pair in np.argsort(-overlaps, kind="stable")[: (overlaps >= SAME_IOU).sum()]:
+        if new_ids[ours[pair]] not in renamed and theirs[pair] in unclaimed:
+            renamed[new_ids[ours[pair]]] = unclaimed.pop(theirs[pair])
+    if renamed:
+        log.warning(
+            f"{len(renamed):,} outline(s) lie on ones that the dataset has under other ids, such as "
+            f"{min(renamed.values())}. They replace those, and keep their ids."
+        )
+    return [replace(site, id=renamed.get(site.id, site.id)) for site in sites]
 
 
 def _showing_bare_points(dataset: Dataset) -> set[int]:
@@ -96,6 +120,7 @@ def _review(dataset: Dataset, site_ids: set[str]) -> tuple[int, int]:
     return int((wanted & ~held).sum()), int(held.sum())
 
 
+@closing_rasters()
 def add_sites(
     dataset: str | os.PathLike[str],
     inventory: str | os.PathLike[str],
@@ -130,12 +155,15 @@ def add_sites(
             adopt_terrain(edited, terrain, surface)
         if area:
             edited.areas = edited.areas.upsert([Area(id=f"mapped-{stable_id(area.hex())}", geometry=area)])
+        sites = _with_known_ids(sites, edited.sites)
         known, ids = edited.sites.by_id, {site.id for site in sites}
         edited.sites = edited.sites.upsert(_merged(site, known.get(site.id)) for site in sites)
         projected = project_sites(edited, ids, min_visible=min_visible)
         reviewed, held = _review(edited, ids)
         outlined = ids & outlines_of(edited.sites).keys()
         unseen = outlined - set(edited.labels.column("site_id"))
+        if bare := int(off_terrain(edited).sum()):
+            log.warning(f"{bare:,} oblique frames have no terrain, and so no boxes. Give a --dem that reaches them.")
 
     states = Counter(label.state for label in projected.labels)
     result = SitesAdded(
