@@ -18,7 +18,7 @@ from yaop.progress import log
 SYNTHETIC_TAG = "YAOP_SYNTHETIC"
 """A raster that has this metadata item is generated, and so is every view of it."""
 _TILE_ZOOM = 20
-_CLIPPED_PERCENT = 0.5
+CLIPPED_PERCENT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,8 @@ def _numbers(given: str | Sequence[float] | None, option: str, example: str) -> 
         raise InputError(f'{option} takes numbers such as {example}, not "{given}".') from None
 
 
-def _colours(bands: str | Sequence[int] | None, stretch: str | Sequence[float] | None) -> Colours:
+def colours_of(bands: str | Sequence[int] | None, stretch: str | Sequence[float] | None) -> Colours:
+    """How to read a raster's colours, from `--bands` and `--stretch`."""
     indexes, ends = _numbers(bands, "--bands", "3,2,1"), _numbers(stretch, "--stretch", "0,3000")
     if len(indexes) not in (0, 1, 3) or not all(index.is_integer() and index >= 1 for index in indexes):
         raise InputError("--bands takes the bands for red, green and blue, counted from 1, as in 3,2,1; or one band.")
@@ -60,7 +61,7 @@ def _stretch_of(files: list[RasterFile], colours: Colours) -> tuple[float, float
     if not sampled:
         return None
     values = np.concatenate(sampled)
-    low, high = np.percentile(values, [_CLIPPED_PERCENT, 100 - _CLIPPED_PERCENT]) if len(values) else (0, 0)
+    low, high = np.percentile(values, [CLIPPED_PERCENT, 100 - CLIPPED_PERCENT]) if len(values) else (0, 0)
     if low == high:
         raise InputError(
             f"{files[0].name} is not 8-bit, and a sample of it shows no contrast. Give --stretch LOW,HIGH."
@@ -76,7 +77,7 @@ def open_imagery(
     stretch: str | Sequence[float] | None = None,
 ) -> Imagery:
     """A raster, a folder of them, a URL or a template of map tiles, as 8-bit colour."""
-    colours = _colours(bands, stretch)
+    colours = colours_of(bands, stretch)
     source = open_source(os.fspath(location), colours, _TILE_ZOOM)
     files = files_of(source)
     if not colours.stretch:
