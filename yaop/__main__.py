@@ -1,33 +1,55 @@
-"""The `yaop` program, and `python -m yaop`."""
+"""The `yaop` program, and `python -m yaop`: what concerns the process, as against a command."""
 
+import gc
+import io
+import os
+import signal
 import sys
 
-_LIGHT_COMMANDS = ("capture", "dataset", "field", "score", "compare", "qa")
+from yaop.cli.pandas_probes import PandasProbes
+
+_INTERRUPTED = 130
 
 
-class _NoPandas:
-    """Arrow imports pandas only to know its types. That takes longer than many a command."""
-
-    @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(f"{name} is kept out of this command", name=name)
-
-
-def _is_light(arguments: list[str]) -> bool:
-    """Whether the command is sure to load no model, App or Hub client, whose libraries need pandas."""
-    of_the_hub = any(
-        word in ("push", "pull", "hf", "--format=hf") or "hf:" in word for word in map(str.lower, arguments)
-    )
-    return bool(arguments) and arguments[0] in _LIGHT_COMMANDS and not of_the_hub
+def _prepare() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # On Windows a pipe or a file has the legacy code page, which lacks most characters.
+            stream.reconfigure(errors="backslashreplace")
+    sys.meta_path.insert(0, PandasProbes)
+    # Typer checks values with pydantic, which would search every installed package for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    # Imports make many objects and no garbage.
+    gc.set_threshold(10_000)
 
 
 def main() -> None:
-    if _is_light(sys.argv[1:]):
-        sys.meta_path.insert(0, _NoPandas)
-    from yaop.cli.main import run
+    interrupts = []
 
-    sys.exit(run(sys.argv[1:]))
+    def interrupt(*_: object) -> None:
+        interrupts.append(True)
+        raise KeyboardInterrupt
+
+    # A shell starts a job in the background with Ctrl-C ignored.
+    heeded = signal.getsignal(signal.SIGINT) != signal.SIG_IGN
+    signal.signal(signal.SIGINT, interrupt if heeded else signal.SIG_IGN)
+    try:
+        try:
+            _prepare()
+            from yaop.cli.main import run
+
+            status = run(sys.argv[1:])
+        finally:
+            # What is left is libraries' cleaning up, in which a KeyboardInterrupt would only draw tracebacks.
+            signal.signal(signal.SIGINT, signal.SIG_DFL if heeded else signal.SIG_IGN)
+    except BaseException:
+        # Compiled code and half-done imports turn a KeyboardInterrupt into errors of any kind.
+        if not interrupts:
+            raise
+        status = _INTERRUPTED
+    # The last collection would visit every object only to free a process that is ending.
+    gc.freeze()
+    sys.exit(status)
 
 
 if __name__ == "__main__":

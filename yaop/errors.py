@@ -1,6 +1,8 @@
 """The errors that yaop raises on purpose. The command line prints them with no traceback."""
 
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 
 class YaopError(Exception):
@@ -24,7 +26,7 @@ class MissingExtraError(YaopError, ImportError):
 
 
 _EXTRA_MODULES = {
-    "models": ("torch", "transformers", "ultralytics", "albumentations"),
+    "models": ("accelerate", "albumentations", "nncf", "onnxscript", "openvino", "timm", "transformers", "ultralytics"),
     "label": ("fiftyone", "rattler"),
     "cluster": ("distributed",),
     "hub": ("datasets", "huggingface_hub"),
@@ -37,11 +39,26 @@ def has_extra(extra: str) -> bool:
 
 
 def install_command(extra: str) -> str:
-    """What to run in yaop's folder to add an extra."""
-    return f'pip install -c constraints.txt ".[{extra}]"'
+    """What adds an extra to this very Python, from any folder, however yaop was installed.
+
+    It never asks an index for "yaop", since that name is not ours there.
+    """
+    import json
+    from importlib.metadata import distribution
+    from urllib.parse import urlsplit
+    from urllib.request import url2pathname
+
+    installed, python = distribution("yaop"), f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    pip = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    origin = json.loads(installed.read_text("direct_url.json") or "{}")
+    clone = Path(url2pathname(urlsplit(origin.get("url", "")).path))
+    if "dir_info" in origin and (pins := clone / "constraints.txt").is_file():
+        return f'{pip} -c "{pins}" {"-e " * origin["dir_info"].get("editable", False)}"{clone}[{extra}]"'
+    needs = (line.partition(";") for line in installed.requires or ())
+    return " ".join([pip, *(f'"{package.strip()}"' for package, _, marker in needs if extra in marker)])
 
 
 def require_extra(extra: str) -> None:
     """Stop with the install command unless the extra is installed."""
     if not has_extra(extra):
-        raise MissingExtraError(f"this needs the {extra} extra. In yaop's folder, run: {install_command(extra)}")
+        raise MissingExtraError(f"this needs yaop's {extra} extra. Install it with: {install_command(extra)}")

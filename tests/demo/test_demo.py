@@ -7,6 +7,7 @@ from yaop.demo import run
 from yaop.demo.landscape.files import write_landscape
 from yaop.demo.landscape.relief import make_relief
 from yaop.demo.landscape.scars import carve_scars
+from yaop.errors import install_command
 
 
 def test_one_seed_gives_one_landscape(tmp_path):
@@ -31,7 +32,7 @@ def test_without_the_models_extra_it_runs_on_the_baseline(tmp_path, monkeypatch,
     outcome = cli("demo", tmp_path / "demo", "--small", "--json")
     assert list(outcome.json["scores"]) == ["fixed-box"]
     assert "$ yaop capture render" in outcome.err
-    assert '".[models]"' in outcome.err
+    assert install_command("models") in outcome.err
     made = yaop.info(tmp_path / "demo/dataset")
     assert (made.synthetic, made.tags, list(made.splits)) == (True, ["v1"], ["train", "val", "test"])
     page = (tmp_path / "demo/index.html").read_text(encoding="utf-8")

@@ -1,7 +1,7 @@
 """The `yaop` command: its tree of subcommands, and what an error looks like."""
 
+import errno
 import logging
-import sys
 from typing import Annotated
 
 import typer
@@ -24,6 +24,7 @@ from yaop.cli import (
     survey,
     versions,
 )
+from yaop.cli.output import note, show
 from yaop.errors import YaopError
 from yaop.progress import log
 
@@ -52,7 +53,7 @@ def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(version("yaop"))
+        show(None, False, version("yaop"))
         raise typer.Exit
 
 
@@ -64,8 +65,19 @@ def _options(
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # sys.stderr is looked up each time, since a progress bar replaces it while it is drawn.
-        print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+        note(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+_WAYS_OUT = {
+    errno.ENOSPC: " Free some space, or write to another disk.",
+    errno.EACCES: " Check its permissions, and that no other program has it open.",
+    errno.EROFS: " Choose a folder that you can write to.",
+}
+
+
+def _explained(error: OSError) -> str:
+    cause = f"{error.filename}: {error.strerror}." if error.filename else str(error).rstrip(".") + "."
+    return cause + _WAYS_OUT.get(error.errno or 0, "")
 
 
 def run(arguments: list[str]) -> int:
@@ -77,11 +89,16 @@ def run(arguments: list[str]) -> int:
     except SystemExit as done:
         return int(done.code or 0)
     except YaopError as error:
-        print("error: " + str(error).replace("\n", "\n       "), file=sys.stderr)
-        return error.exit_status
+        return _failed(str(error), error.exit_status)
     except OSError as error:
-        print(f"error: {error.filename}: {error.strerror}." if error.filename else f"error: {error}", file=sys.stderr)
-        return 2
+        return _failed(_explained(error))
+    except MemoryError:
+        return _failed("there is not enough memory for this. Close other programs, or work on a part of the data.")
     finally:
         log.handlers, log.propagate = [], True
     return 0
+
+
+def _failed(message: str, status: int = YaopError.exit_status) -> int:
+    note("error: " + message.replace("\n", "\n       "))
+    return status

@@ -49,7 +49,9 @@ ValOption = Annotated[
 CrsOption = Annotated[str | None, Option("--crs", help="The file's coordinates: gcj02, or a CRS such as EPSG:32649.")]
 LayerOption = Annotated[str | None, Option("--layer", help="Only this layer of a GeoPackage, zip or folder.")]
 WhereOption = Annotated[str | None, Option("--where", help="Only features with COLUMN=VALUE.")]
-EncodingOption = Annotated[str | None, Option("--encoding", help="The code page of a shapefile that names none.")]
+EncodingOption = Annotated[
+    str | None, Option("--encoding", help="The code page of a CSV file, or of a shapefile that names none.")
+]
 area_option = partial(Option, "--area", help="A file of outlines, yanan, jingbian, or W,S,E,N.")
 mapped_option = partial(Option, "--mapped", help="Where the inventory is complete: a file, a name or W,S,E,N.")
 

@@ -1,10 +1,37 @@
-"""Printing a command's result on standard output."""
+"""What a command prints: its result on standard output, and notes on standard error."""
 
+import errno
+import os
+import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import PurePath
+from typing import TextIO
 
 import msgspec
+
+# Windows says EINVAL.
+_READER_GONE = (errno.EPIPE, errno.EINVAL)
+
+
+@contextmanager
+def _writing(stream: TextIO) -> Iterator[None]:
+    """A reader that stops early, as `head` does, changes neither the command's work nor its exit status."""
+    try:
+        yield
+        stream.flush()
+    except OSError as error:
+        # Python would try the rest again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if error.errno not in _READER_GONE:
+            raise OSError(error.errno, error.strerror, stream.name) from error
+
+
+def _print(text: str, stream: TextIO) -> None:
+    # Names come from other people's files, and must not steer the terminal.
+    with _writing(stream):
+        print(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text), file=stream)
 
 
 def _plain(value: object) -> object:
@@ -16,12 +43,17 @@ def _plain(value: object) -> object:
 
 
 def show(result: object, as_json: bool, text: str) -> None:
-    """Print a result (a dataclass, struct or dict) as one JSON object, or else the text."""
+    """Print a result (a dataclass, struct or dict) as one JSON object in UTF-8, or else the text."""
     if as_json:
-        sys.stdout.flush()
-        sys.stdout.buffer.write(msgspec.json.encode(result, enc_hook=_plain) + b"\n")
+        with _writing(sys.stdout):
+            sys.stdout.buffer.write(msgspec.json.encode(result, enc_hook=_plain) + b"\n")
     else:
-        print(text)
+        _print(text, sys.stdout)
+
+
+def note(text: str) -> None:
+    """Print on standard error, which is looked up each time, since a progress bar replaces it while it is drawn."""
+    _print(text, sys.stderr)
 
 
 def aligned(rows: Iterable[Sequence[object]]) -> str:

@@ -1,0 +1,36 @@
+import importlib.metadata
+import json
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from yaop import errors
+
+ROOT = Path(__file__).parents[1]
+EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["optional-dependencies"]
+
+
+def installed_from(origin, folder, monkeypatch):
+    needs = [f"Requires-Dist: {package}; extra == '{extra}'" for extra in EXTRAS for package in EXTRAS[extra]]
+    (folder / "METADATA").write_text("\n".join(["Name: yaop", "Requires-Dist: numpy", *needs]), encoding="utf-8")
+    (folder / "direct_url.json").write_text(json.dumps(origin), encoding="utf-8")
+    monkeypatch.setattr(importlib.metadata, "distribution", lambda _: importlib.metadata.PathDistribution(folder))
+    monkeypatch.setattr(sys, "executable", "python")
+
+
+def test_an_extra_is_added_from_the_clone_with_its_pins(tmp_path, monkeypatch):
+    installed_from({"url": ROOT.as_uri(), "dir_info": {"editable": True}}, tmp_path, monkeypatch)
+    monkeypatch.setattr(errors, "find_spec", lambda module: module == "pip")
+    with pytest.raises(errors.MissingExtraError) as refusal:
+        errors.require_extra("hub")
+    assert str(refusal.value).endswith(f'python -m pip install -c "{ROOT / "constraints.txt"}" -e "{ROOT}[hub]"')
+
+
+@pytest.mark.parametrize("kind", ["archive_info", "vcs_info", "dir_info"])
+def test_with_no_clone_at_hand_the_extras_own_packages_are_named(kind, tmp_path, monkeypatch):
+    installed_from({"url": (tmp_path / "gone").as_uri(), kind: {}}, tmp_path, monkeypatch)
+    monkeypatch.setattr(errors, "find_spec", lambda module: None)
+    packages = " ".join(f'"{package}"' for package in EXTRAS["hub"])
+    assert errors.install_command("hub") == f"uv pip install --python python {packages}"
