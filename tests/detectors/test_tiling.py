@@ -30,3 +30,14 @@ def test_each_object_in_a_large_image_comes_out_once_and_whole(tmp_path, suffix)
         ) as file:
             file.write(pixels.transpose(2, 0, 1))
     assert sorted(map(tuple, yaop.predict(bright_blobs, path, tile_px=100).boxes.xyxy)) == BLOBS
+
+
+def test_a_small_raster_needs_no_tiles_and_a_damaged_one_is_named(tmp_path):
+    pixels, path = np.full((3, 40, 80), 60, np.uint8), tmp_path / "chip.tif"
+    pixels[:, 10:25, 50:70] = 255
+    with rasterio.open(path, "w", "GTiff", 80, 40, 3, "EPSG:32649", Affine(1, 0, 5e5, 0, -1, 4e6), "uint8") as file:
+        file.write(pixels)
+    assert yaop.predict(bright_blobs, path).boxes.xyxy.tolist() == [[50, 10, 70, 25]]
+    path.write_bytes(path.read_bytes()[:20])
+    with pytest.raises(yaop.InputError, match=r"chip\.tif cannot be read"):
+        yaop.predict(bright_blobs, path)

@@ -77,7 +77,7 @@ def _methods_table(rows: Sequence[Row]) -> TextTable:
             recipe, effort = info.job.recipe, info.effort
             schedule = f"{recipe.training.image_px} px, {effort.epochs:g} epochs, " if effort.epochs else ""
             made = f"{recipe.name}, {recipe.preset} preset, {schedule}{effort.minutes:.1f} min, seed {info.job.seed}; "
-            made += effort.hardware
+            made += effort.hardware + f"; {row.facts.flips} flips" * (row.facts.flips > 1)
         if figures := row.facts.validation:
             validation = f"{figures['coco_ap50']:.3f}, {figures['coco_ap']:.3f}"
         lines.append([row.label, f"{row.scores.min_score:.3f}", validation, made])

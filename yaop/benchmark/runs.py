@@ -68,6 +68,7 @@ class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The hardware, where the detector says what it runs on."""
     size_mb: float | None = None
     parameters: int | None = None
+    flips: int = 1
     model: ModelInfo | None = None
     curve: tuple[tuple[float, float], ...] = ()
     """Epochs, with the COCO AP50 on validation at each."""
@@ -132,9 +133,9 @@ def _from_model(entry: Entry, stage: Stage, model: str, device: str, stored: Pat
     info = read_info(folder) if folder and is_model(folder) else None
     if info and stored.is_file() and _facts_path(stored).is_file():
         facts = read_json(_facts_path(stored), Facts)
-        if (facts.model, facts.scored_on) == (info, _images_digest(stage)):
+        if (facts.model, facts.flips, facts.scored_on) == (info, entry.flips, _images_digest(stage)):
             return _from_file(entry, stage, stored)
-    detector = load_detector(model, device=device)
+    detector = load_detector(model, device=device, flips=entry.flips)
     # Validation goes first, and so warms the model up for the timing on test.
     found = [detect_truth(detector, truth) for truth in (stage.val, stage.test) if truth]
     files = folder.rglob(WEIGHTS_NAME) if folder else [Path(model)] if Path(model).is_file() else []
@@ -143,6 +144,7 @@ def _from_model(entry: Entry, stage: Stage, model: str, device: str, stored: Pat
         timed_on=str(getattr(detector, "device", "")) or None,
         size_mb=sum(path.stat().st_size for path in files) / 1e6 or None,
         parameters=info.parameters if info else None,
+        flips=entry.flips,
         model=info,
         curve=read_history(folder, "coco_ap50") if folder else (),
         scored_on=_images_digest(stage),

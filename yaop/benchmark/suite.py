@@ -43,6 +43,7 @@ class Entry(Settings, frozen=True, kw_only=True):
     recipe: str | None = None
     settings: dict[str, Any] = msgspec.field(default_factory=dict)
     model: str | None = None
+    flips: Literal[1, 2, 4, 8] = 1
     fuse: Annotated[tuple[str, ...], Meta(min_length=2)] | None = None
     method: Method = "wbf"
     iou: FusionIou | None = None
@@ -78,6 +79,8 @@ def _check(suite: Suite, path: Path) -> None:
             not entry.fuse and (entry.iou or entry.cut or entry.method != "wbf")
         ):
             raise InputError(f"{place}: settings go with a recipe, and method, iou and cut with fuse.")
+        if entry.fuse and entry.flips > 1:
+            raise InputError(f"{place}: flips go with a recipe or a model.")
         if unknown := [member for member in entry.fuse or () if member not in names[:index]]:
             raise InputError(f'{place}: it fuses "{unknown[0]}", which is not the name of a model above it.')
     if (commonest := Counter(map(_file_key, names)).most_common(1)[0])[1] > 1:
@@ -111,7 +114,8 @@ def load_suite(name: str | os.PathLike[str], given: Mapping[str, str | os.PathLi
     }
     for label, model in (given or {}).items():
         key = _file_key(label)
-        entries[key] = Entry(name=entries[key].name if key in entries else label, model=os.fspath(model))
+        old = entries.get(key, Entry(name=label))
+        entries[key] = Entry(name=old.name, model=os.fspath(model), flips=old.flips)
     suite = structs.replace(suite, models=tuple(entries.values()))
     _check(suite, path)
     return suite

@@ -92,13 +92,14 @@ def predict(
     tile_px: Annotated[
         int | None, Option("--tile", min=0, help="Cut larger images into tiles of so many px; 0 never.")
     ] = None,
+    flips: Annotated[int, Option(help="Fuse 2, 4 or 8 mirrored and turned looks at each image.")] = 1,
     device: DeviceOption = "auto",
     as_json: JsonFlag = False,
 ) -> None:
     """Run a detector, and write its boxes as .json (COCO results) or .parquet."""
     import yaop
 
-    found = yaop.predict(model, source, output, split=split, views=views, device=device, tile_px=tile_px)
+    found = yaop.predict(model, source, output, split=split, views=views, device=device, tile_px=tile_px, flips=flips)
     result = {"output": output, **vars(found), "boxes": len(found.boxes)}
     text = f"Wrote {len(found.boxes):,} boxes on {found.images:,} images to {output}."
     if found.min_score is not None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from yaop.dataset.hub.client import hub_errors
 from yaop.dataset.hub.references import is_hub_ref, parse_ref
 from yaop.detectors.fixed_box import FixedBox
+from yaop.detectors.flips import Flipped
 from yaop.detectors.folder import MEMBERS_NAME, is_model, read_info
 from yaop.detectors.foreign.function import DetectFunction, FunctionDetector, load_function
 from yaop.detectors.fused import FusedDetector
@@ -138,13 +139,16 @@ def _load(model: ModelRef, device: str) -> tuple[Detector, tuple[int, int] | Non
     raise InputError(f"{name} is not a model. {_WHAT_MODEL_IS}")
 
 
-def load_detector(model: ModelRef, *, device: str = "auto", tile_px: int | None = None) -> Detector:
+def load_detector(model: ModelRef, *, device: str = "auto", tile_px: int | None = None, flips: int = 1) -> Detector:
     """The detector that a model folder, a name on the Hub, Ultralytics weights or a function makes.
 
     Images larger than `tile_px` are cut into tiles, and 0 takes each whole. By default a network that we trained cuts
-    those over twice as large as any that it learnt from, into tiles of its usual size.
+    those over twice as large as any that it learnt from, into tiles of its usual size. With 2, 4 or 8 `flips`,
+    each image or tile is looked at so many ways round.
     """
     detector, sides_px = _load(model, device)
+    if flips != 1:
+        detector = Flipped(detector, flips)
     if tile_px is None and sides_px:
         return Tiled(detector, max(sides_px[0], MIN_TILE_PX), 2 * sides_px[1])
     return Tiled(detector, tile_px, tile_px) if tile_px else detector

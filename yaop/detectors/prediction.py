@@ -10,8 +10,9 @@ import numpy as np
 from yaop.dataset.manifest import is_dataset
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset, split_ref
 from yaop.dataset.truth import choose_images
+from yaop.detectors.flips import UPRIGHT_FLIPS
 from yaop.detectors.loading import ModelRef, load_detector
-from yaop.detectors.rasters import detect_raster, is_raster
+from yaop.detectors.rasters import detect_raster, raster_size
 from yaop.detectors.running import Predicted, detect_images
 from yaop.errors import InputError
 from yaop.formats.pictures import IMAGE_SUFFIXES, probe
@@ -33,16 +34,20 @@ class _Folder:
         return self.root / image.name
 
 
-def _loose_images(source: Path) -> Truth:
-    """The pictures in a folder, or one picture, with the names and ids that importing them would give."""
+def _loose_images(source: Path, raster_px: tuple[int, int] | None) -> Truth:
+    """The pictures in a folder, or one picture or raster, with the names and ids that importing them would give."""
     if not source.exists():
         raise InputError(f"{source} does not exist. Name a dataset, a folder of images or an image.")
     root, paths = (source, source.rglob("*")) if source.is_dir() else (source.parent, [source])
-    names = [path.relative_to(root) for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file()]
+    names = [p.relative_to(root) for p in paths if raster_px or (p.suffix.lower() in IMAGE_SUFFIXES and p.is_file())]
+
+    def size_px(path: Path) -> tuple[int, int]:
+        picture = probe(path.read_bytes(), path)
+        return picture.width_px, picture.height_px
 
     def row(name: Path) -> Image:
-        picture, text = probe((root / name).read_bytes(), root / name), name.as_posix()
-        return Image(id=stable_id(text), name=text, width_px=picture.width_px, height_px=picture.height_px)
+        (width, height), text = raster_px or size_px(root / name), name.as_posix()
+        return Image(id=stable_id(text), name=text, width_px=width, height_px=height)
 
     rows = in_threads(row, [name for name in names if not any(part.startswith(".") for part in name.parts)])
     if not rows:
@@ -78,31 +83,31 @@ def predict(
     views: str | Collection[str] | None = None,
     device: str = "auto",
     tile_px: int | None = None,
+    flips: int = 1,
 ) -> Predicted:
     """Run a detector on a dataset, a folder of images, an image or a raster, and write its boxes if `output` is given.
 
     The boxes are not cut at the detector's threshold, which goes with them. A predictions file given as the model is
-    checked against the dataset, and gives its boxes on the chosen images.
+    checked against the dataset, and gives its boxes on the chosen images. With 2, 4 or 8 `flips`, each image is also
+    seen mirrored and turned, which is a little more accurate and so many times slower.
     """
     target = None if output is None else predictions_path(output)
-    if isinstance(source, str | os.PathLike) and is_raster(raster := Path(source)):
-        detector = load_detector(model, device=device, tile_px=tile_px)
-        predicted = detect_raster(detector, raster)
-        if target:
-            names = dict(enumerate(detector.classes or (), 1))
-            write_predictions(target, predicted, images={stable_id(raster.name): raster.name}, categories=names)
-        return predicted
     loose = not isinstance(source, Dataset) and not is_dataset(split_ref(source)[0])
-    whole = _loose_images(Path(str(source))) if loose else unlabelled(open_dataset(source))
+    path = Path(str(source))
+    raster = raster_size(path) if loose else None
+    whole = _loose_images(path, raster) if loose else unlabelled(open_dataset(source))
     images, classes = choose_images(whole.images, whole.name, split=split, views=views), None
+    if flips > UPRIGHT_FLIPS and (images.column("view.tilt") > 0).any():
+        raise InputError(f"{whole.name} has oblique views, which cannot be turned over. Use --flips {UPRIGHT_FLIPS}.")
     if is_predictions_file(model):
         predicted = stored_predictions(Path(str(model)), whole, images)
     else:
-        detector = load_detector(model, device=device, tile_px=tile_px)
-        predicted, classes = (
-            detect_images(detector, images, whole.files, whole.categories, whole.name),
-            detector.classes,
-        )
+        detector = load_detector(model, device=device, tile_px=tile_px, flips=flips)
+        classes = detector.classes
+        if raster:
+            predicted = detect_raster(detector, path, images.rows[0])
+        else:
+            predicted = detect_images(detector, images, whole.files, whole.categories, whole.name)
     if target:
         # Where the ids are no dataset's, only names say what they stand for.
         write_predictions(

@@ -1,6 +1,7 @@
 """The whole contract of a detector."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 from yaop.arrays import Pixels
@@ -24,3 +25,26 @@ class Detector(Protocol):
 
     def detect(self, images: Sequence[Pixels]) -> Boxes:
         """Boxes whose `image_id` is a position in `images`, and whose `category_id` is a position in `classes`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Wrapper:
+    """The base of a detector that only changes how another is shown its images."""
+
+    inner: Detector
+
+    @property
+    def name(self) -> str:
+        return self.inner.name
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        return self.inner.classes
+
+    @property
+    def min_score(self) -> float | None:
+        return self.inner.min_score
+
+    @property
+    def device(self) -> object:
+        return getattr(self.inner, "device", "")

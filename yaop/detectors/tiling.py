@@ -9,7 +9,7 @@ from math import ceil
 import numpy as np
 
 from yaop.arrays import Ints, Mask, Pixels
-from yaop.detectors.protocol import Detector
+from yaop.detectors.protocol import Detector, Wrapper
 from yaop.errors import InputError
 from yaop.fusion.clustering import cluster_boxes
 from yaop.geometry.boxes import clip
@@ -50,9 +50,8 @@ def detect_tiled(detector: Detector, window: Window, size_px: tuple[int, int], t
         raise InputError(f"a tile must have at least {MIN_TILE_PX} px, and {tile_px} was given.")
     corners = np.array(list(product(*(_starts(side, tile_px) for side in size_px[::-1]))))[:, ::-1]
     parts, cuts = [], [np.empty(0, bool)]
-    for first in (
-        track(range(0, len(corners), _BATCH), "Tiles") if len(corners) > 200 else range(0, len(corners), _BATCH)
-    ):
+    firsts = range(0, len(corners), _BATCH)
+    for first in track(firsts, "Tiles") if len(corners) > 200 else firsts:
         tiles = [(corner, tile) for corner in corners[first : first + _BATCH] if (tile := window(*corner)) is not None]
         if tiles:
             found = detector.detect([tile for _, tile in tiles])
@@ -70,28 +69,11 @@ def _note_tiles(name: str, tile_px: int) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Tiled:
+class Tiled(Wrapper):
     """A detector that cuts images whose longer side is above `from_px` into tiles."""
 
-    inner: Detector
     tile_px: int
     from_px: float
-
-    @property
-    def name(self) -> str:
-        return self.inner.name
-
-    @property
-    def classes(self) -> tuple[str, ...] | None:
-        return self.inner.classes
-
-    @property
-    def min_score(self) -> float | None:
-        return self.inner.min_score
-
-    @property
-    def device(self) -> object:
-        return getattr(self.inner, "device", "")
 
     def _one(self, image: Pixels) -> Boxes:
         if max(image.shape[:2]) <= self.from_px:

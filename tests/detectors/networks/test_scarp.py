@@ -64,3 +64,10 @@ def test_an_ignored_region_is_neither_truth_nor_background():
 def test_it_needs_no_ultralytics():
     code = "import sys, yaop.detectors.networks.scarp, yaop.detectors.fitting.loop; print('ultralytics' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_it_can_be_fine_tuned_at_another_size():
+    small, large = (network_of("scarp", TINY | {"training.image_px": side}) for side in (64, 96))
+    torch.nn.init.constant_(small.backbone.positions, 0.5)
+    large.load_state_dict(small.state_dict())
+    torch.testing.assert_close(large.backbone.positions, torch.full((1, 384, 6, 6), 0.5))

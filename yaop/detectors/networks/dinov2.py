@@ -1,6 +1,7 @@
 """The first blocks of DINOv2-small, on patches of 16 px, as a map of features."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -55,6 +56,12 @@ class Dinov2(nn.Module):
         self.requires_grad_(False)
         self.blocks[frozen_blocks:].requires_grad_(True)
 
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *others: Any) -> None:
+        """Positions that were learnt at another size of input are resampled to this one."""
+        if (positions := state_dict.get(key := f"{prefix}positions")) is not None and positions.shape[-1] != self.grid:
+            state_dict[key] = functional.interpolate(positions, self.grid, mode="bicubic")
+        super()._load_from_state_dict(state_dict, prefix, *others)
+
     def load_published(self, published: Mapping[str, Tensor]) -> None:
         """Take weights as transformers stores them."""
         # A kernel for 16 px that gives what the published one would on the patch resized to 14 px.
@@ -62,12 +69,11 @@ class Dinov2(nn.Module):
         resize = functional.interpolate(impulses, _TRAINED_PATCH_PX, mode="bicubic").flatten(1)
         kernel = published["embeddings.patch_embeddings.projection.weight"].flatten(2) @ resize.T
         positions = published["embeddings.position_embeddings"]
-        grid = positions[:, 1:].mT.unflatten(2, (_TRAINED_GRID, _TRAINED_GRID))
         own = {
             "patches.weight": kernel.unflatten(2, (PATCH_PX, PATCH_PX)),
             "patches.bias": published["embeddings.patch_embeddings.projection.bias"],
             "summary": published["embeddings.cls_token"] + positions[:, :1],
-            "positions": functional.interpolate(grid, self.grid, mode="bicubic"),
+            "positions": positions[:, 1:].mT.unflatten(2, (_TRAINED_GRID, _TRAINED_GRID)),
         }
         for index in range(len(self.blocks)):
             ours, theirs = f"blocks.{index}", f"encoder.layer.{index}"

@@ -1,0 +1,49 @@
+"""Looking at each image mirrored and turned, and fusing what the looks found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from yaop.arrays import Pixels
+from yaop.detectors.protocol import Wrapper
+from yaop.errors import InputError
+from yaop.fusion.methods import fuse_boxes
+from yaop.records.boxes import Boxes, Predictions
+
+UPRIGHT_FLIPS = 2
+"""So many of the flips keep the sky at the top."""
+_ACROSS, _DOWN, _DIAGONAL = 1, 2, 4
+_FUSION_IOU = 0.6
+
+
+def _flipped(image: Pixels, flip: int) -> Pixels:
+    image = image[:: -1 if flip & _DOWN else 1, :: -1 if flip & _ACROSS else 1]
+    return np.ascontiguousarray(image.swapaxes(0, 1) if flip & _DIAGONAL else image)
+
+
+def _unflipped(boxes: Boxes, images: Sequence[Pixels], flip: int) -> Boxes:
+    xyxy = boxes.xyxy[:, [1, 0, 3, 2]] if flip & _DIAGONAL else boxes.xyxy.copy()
+    sizes = np.array([image.shape[1::-1] for image in images])[boxes.image_id]
+    for axis, mirrored in enumerate((flip & _ACROSS, flip & _DOWN)):
+        if mirrored:
+            xyxy[:, [axis, axis + 2]] = sizes[:, [axis]] - xyxy[:, [axis + 2, axis]]
+    return replace(boxes, xyxy=xyxy)
+
+
+@dataclass(frozen=True, eq=False)
+class Flipped(Wrapper):
+    """A detector whose confidence is a mean over 2, 4 or all 8 of the ways to lay an image down."""
+
+    flips: int
+
+    def __post_init__(self) -> None:
+        if self.flips not in (2, 4, 8):
+            raise InputError(f"an image has 1, 2, 4 or 8 flips to look at, and {self.flips} were asked for.")
+
+    def detect(self, images: Sequence[Pixels]) -> Boxes:
+        looks = [
+            Predictions(_unflipped(self.inner.detect([_flipped(image, flip) for image in images]), images, flip))
+            for flip in range(self.flips)
+        ]
+        return fuse_boxes(looks, "wbf-best", iou=_FUSION_IOU, weights=None)
