@@ -70,13 +70,13 @@ sys.meta_path.insert(0, Finder)
 
 def test_pandas_is_not_loaded_for_arrow_but_works_for_whoever_asks(dataset):
     afterwards = """
-import atexit, sys
-@atexit.register
-def _():
+import sys
+def afterwards(status):
     print("pandas" in sys.modules)
     import pyarrow
     frame = pyarrow.table({"a": [1.0, None]}).to_pandas()
     print(pyarrow.array(frame.a).is_null().to_pylist())
+sys.exit = afterwards
 """
     done = started("dataset", "info", dataset, before=afterwards)
     assert done.stdout.splitlines()[-2:] == ["False", "[False, True]"], done.stderr
