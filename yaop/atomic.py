@@ -3,35 +3,53 @@
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from yaop.errors import InputError
 
 PARTIAL_PREFIX = ".partial-"
 
+_WAITS_S = (0.01, 0.05, 0.2, 0.5, 1.0) if os.name == "nt" else ()
 
-def _beside(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
+
+def move(source: Path, target: Path) -> None:
+    """Rename, over any file. Windows refuses while a reader or a virus scanner has either open, so there it waits."""
+    for wait in _WAITS_S:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(wait)
+    source.replace(target)
+
+
+@contextmanager
+def _partial(folder: Path, path: Path) -> Iterator[Path]:
+    """Yield a hidden name in the folder. Errors speak of `path` in its place, and nothing is left under it."""
     # The suffix stays, since many writers choose their format by it.
-    return path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(6)}{path.suffix}")
+    partial = folder / f"{PARTIAL_PREFIX}{secrets.token_hex(6)}{path.suffix}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield partial
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno:
+            error.filename = str(error.filename or partial).replace(str(partial), str(path))
+        shutil.rmtree(partial, ignore_errors=True)
+        with suppress(OSError):
+            partial.unlink()
+        raise
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which takes the place of `path` only if the block ends well."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
-    partial = _beside(path)
-    try:
+    """Yield a path to write to, which takes the place of `path` only if the block ends well. Close it in the block."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a {'folder' if path.is_dir() else 'device or a pipe'}. Name a file to write.")
+    with _partial(path.parent, path) as partial:
         yield partial
-        partial.replace(path)
-    except BaseException as error:
-        if isinstance(error, OSError):
-            error.filename = error.filename if error.filename not in (None, str(partial)) else str(path)
-        partial.unlink(missing_ok=True)
-        raise
+        move(partial, path)
 
 
 def write_bytes(path: Path, data: bytes, *, durable: bool = False) -> None:
@@ -49,20 +67,44 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextmanager
+def scratch_folder(folder: Path) -> Iterator[Path]:
+    """Yield a hidden folder inside this one, and remove it after. Unlike `tempfile`'s, it has the usual permissions."""
+    with _partial(folder, folder) as scratch:
+        scratch.mkdir()
+        yield scratch
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _require_free(path: Path) -> None:
+    if path.exists() and not (path.is_dir() and all(entry.name.startswith(PARTIAL_PREFIX) for entry in path.iterdir())):
+        raise InputError(f"{path} already exists and is not empty. Name a new folder, or remove this one first.")
+
+
+@contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a folder to fill, which becomes `path` only if the block ends well. Nothing is ever overwritten."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path} already exists and is not empty. Name a new folder, or remove this one first.")
+    _require_free(path)
     target = path.resolve()
-    partial = _beside(target)
-    partial.mkdir()
-    try:
+    # An empty folder is filled from within: it may be a drive of its own, or someone's working directory.
+    with _partial(target if target.exists() else target.parent, path) as partial:
+        partial.mkdir()
         yield partial
+        _require_free(path)
         if target.exists():
-            # Moving the contents keeps the folder itself, which may be someone's working directory.
-            for entry in partial.iterdir():
-                entry.rename(target / entry.name)
+            _move_contents(partial, target)
         else:
-            partial.rename(target)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+            move(partial, target)
+
+
+def _move_contents(source: Path, target: Path) -> None:
+    # Files go last, since it is a manifest or an index that makes the folder look finished.
+    names = [entry.name for entry in sorted(source.iterdir(), key=Path.is_file)]
+    try:
+        for name in names:
+            move(source / name, target / name)
+    except BaseException:
+        for name in reversed(names):
+            if not (source / name).exists():
+                move(target / name, source / name)
+        raise
+    source.rmdir()

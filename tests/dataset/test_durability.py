@@ -3,14 +3,20 @@
 import errno
 import itertools
 import os
+import random
 import shutil
 import subprocess
 import sys
+import threading
+import time
 
+import pyarrow.parquet as pq
 import pytest
 
 import yaop
 from tests.builders import make_dataset
+from yaop.dataset import editing
+from yaop.dataset.store import table_path
 from yaop.records.rows import Site
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource limits")
@@ -127,3 +133,60 @@ for i in range(15):
     assert [process.wait(300) for process in writers] == [0, 0]
     assert yaop.info(folder).sites == 30
     assert yaop.check(folder).ok
+
+
+def test_a_writer_that_must_wait_says_so(folder, monkeypatch, caplog):
+    monkeypatch.setattr(editing, "_SILENT_WAIT_S", 0)
+    second = threading.Thread(target=yaop.tag_version, args=(folder, "v2"))
+    with caplog.at_level("INFO", "yaop"), yaop.edit_dataset(folder):
+        second.start()
+        while second.is_alive() and "Waiting for another command" not in caplog.text:
+            time.sleep(0.01)
+        assert yaop.info(folder).tags == ["v1"]
+    second.join()
+    assert yaop.info(folder).tags == ["v1", "v2"]
+
+
+def test_a_table_that_was_changed_by_hand_does_not_pass_for_its_version(folder):
+    dataset = yaop.open_dataset(folder)
+    pq.write_table(dataset.labels.arrow.slice(1), table_path(folder, dataset.stored["labels"]))
+    with pytest.raises(yaop.InputError, match="a table of labels, has been changed"):
+        yaop.open_dataset(f"{folder}@v1")
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda images: images.with_column("split", ["valid"] * 3), 'split "valid" is none of test, train, val'),
+        (lambda images: images.with_column("name", ["a", "b", None]), "a row has no name"),
+        (lambda images: images.with_column("flags", [[], [None], []]), "a row has no flags"),
+        (lambda images: images.rows, "must be a table of images"),
+    ],
+)
+def test_an_edit_that_could_not_be_read_back_is_not_stored(folder, edit, message):
+    with pytest.raises(yaop.InputError, match=message), yaop.edit_dataset(folder) as dataset:
+        dataset.images = edit(dataset.images)
+    assert yaop.open_dataset(folder).committed
+
+
+def test_a_column_put_back_as_it_was_read_changes_nothing(folder):
+    with yaop.edit_dataset(folder) as dataset:
+        dataset.labels = dataset.labels.with_column("visible", dataset.labels.column("visible"))
+        dataset.images = dataset.images.with_column("group", dataset.images.column("group"))
+    assert yaop.open_dataset(folder).committed
+
+
+def test_a_damaged_manifest_is_only_ever_bad_input(folder):
+    rng, whole = random.Random(0), (folder / "yaop.json").read_bytes()
+    damaged = [b'{"a":' * 100_000, whole.replace(b"labels", b"other"), whole.replace(b"first", b"\xff")]
+    for at in rng.sample(range(len(whole)), 60):
+        damaged.append(whole[:at] + rng.choice([b"", b"0", b'"', b"x"]) + whole[at + 1 :])
+    refused = 0
+    for data in damaged:
+        (folder / "yaop.json").write_bytes(data)
+        try:
+            refused += not yaop.check(folder).ok
+            yaop.info(f"{folder}@v1"), yaop.diff(folder), yaop.history(folder)
+        except yaop.InputError:
+            refused += 1
+    assert refused > 30

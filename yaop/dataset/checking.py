@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,14 @@ from yaop.dataset.blobs import blob_path
 from yaop.dataset.hashing import seal_of, table_digest
 from yaop.dataset.integrity import require_consistent
 from yaop.dataset.manifest import StoredTable, hash_of, read_manifest
-from yaop.dataset.store import ROW_TYPES, Dataset, DatasetRef, parse_table, split_ref, table_path
+from yaop.dataset.store import ROW_TYPES, Dataset, DatasetRef, parse_table, split_ref, table_file, table_path
 from yaop.errors import InputError
-from yaop.progress import track
+from yaop.formats.labels.batches import for_each_file
+from yaop.formats.text import read_text
 from yaop.records.table import Table
 
-WITHHELD_NOTE = "withheld"
-"""The manifest note by which a pulled copy says that absent pixels were never sent."""
+WITHHELD_NAME = "withheld.txt"
+"""In a pulled copy: the blobs that the release did not send, one to a line."""
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,12 @@ class Checked:
 
 def _read_table(root: Path, name: str, stored: StoredTable) -> Table[Any]:
     path = table_path(root, stored)
-    if not path.exists():
-        raise InputError(f"{path}, a table of {name}, is missing.")
-    data = path.read_bytes()
-    if hashlib.sha256(data).hexdigest() != stored.file:
-        raise InputError(f"{path}, a table of {name}, has been changed or damaged.")
-    table = parse_table(ROW_TYPES[name], data, path)
+    if name not in ROW_TYPES:
+        raise InputError(f'{path} is listed as a table of "{name}", which this yaop does not know.')
+    table = parse_table(ROW_TYPES[name], table_file(root, name, stored), path)
     if table_digest(table) != stored.digest:
         raise InputError(f"{path} does not hold the {name} that the manifest says it does.")
+    table.require_valid(path)
     return table
 
 
@@ -63,9 +61,9 @@ def _fault(path: Path) -> str | None:
         return None if hashlib.file_digest(file, "sha256").hexdigest() == path.stem else "has been changed or damaged"
 
 
-def check(ref: DatasetRef) -> Checked:
+def check(dataset: DatasetRef) -> Checked:
     """Verify every version, table, seal and stored file of a dataset against its hash."""
-    root = ref.root if isinstance(ref, Dataset) else split_ref(ref)[0]
+    root = dataset.root if isinstance(dataset, Dataset) else split_ref(dataset)[0]
     manifest = read_manifest(root)
     problems = [
         f"version {version.hash[:12]} is not the hash of its tables."
@@ -94,13 +92,10 @@ def check(ref: DatasetRef) -> Checked:
         except InputError as error:
             problems.append(str(error))
 
-    withheld = 0
-    paths = [blob_path(root, name) for name in blobs]
-    with ThreadPoolExecutor(4) as pool:
-        faults = track(pool.map(_fault, paths), "Checking", len(paths))
-        for fault, path, owner in zip(faults, paths, blobs.values(), strict=True):
-            if fault == "is missing" and WITHHELD_NOTE in manifest.notes and owner.startswith("the image"):
-                withheld += 1
-            elif fault:
-                problems.append(f"{path}, {owner}, {fault}.")
-    return Checked(not problems, len(manifest.versions), len(tables), len(paths) - withheld, withheld, problems)
+    listed = root / WITHHELD_NAME
+    never_sent = set(read_text(listed).split()) if listed.exists() else set()
+    paths = {name: blob_path(root, name) for name in blobs}
+    owners = {path: blobs[name] for name, path in paths.items() if name not in never_sent or path.exists()}
+    faults = for_each_file(_fault, list(owners), "Checking")
+    problems += [f"{path}, {owners[path]}, {fault}." for path, fault in zip(owners, faults, strict=True) if fault]
+    return Checked(not problems, len(manifest.versions), len(tables), len(owners), len(blobs) - len(owners), problems)

@@ -3,13 +3,13 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
 from yaop import atomic
@@ -18,10 +18,12 @@ from yaop.dataset.integrity import require_consistent
 from yaop.dataset.manifest import Manifest, StoredTable, is_dataset, read_manifest, write_manifest
 from yaop.dataset.store import ROW_TYPES, Dataset, split_ref, table_path
 from yaop.errors import InputError
+from yaop.progress import log
 from yaop.records.rows import Visit
 from yaop.records.table import Table
 
 _OWN_ENTRIES = ("blobs", ".lock", atomic.PARTIAL_PREFIX)
+_SILENT_WAIT_S = 2.0
 
 
 def writable_root(folder: str | os.PathLike[str], *, create: bool = False) -> Path:
@@ -40,6 +42,18 @@ def writable_root(folder: str | os.PathLike[str], *, create: bool = False) -> Pa
     return root
 
 
+def _lock(root: Path) -> AbstractContextManager[object]:
+    lock = FileLock(root / ".lock")
+    try:
+        return lock.acquire(timeout=_SILENT_WAIT_S)
+    except Timeout:
+        log.info(f"Waiting for another command to finish its change to {root}.")
+        return lock.acquire()
+    except OSError as error:
+        error.filename = str(root)
+        raise
+
+
 @contextmanager
 def edit_dataset(folder: str | os.PathLike[str], *, create: bool = False) -> Iterator[Dataset]:
     """Yield the working state, and store the tables assigned to it if the block ends well.
@@ -51,12 +65,16 @@ def edit_dataset(folder: str | os.PathLike[str], *, create: bool = False) -> Ite
     """
     root = writable_root(folder, create=create)
     root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / ".lock"):
+    with _lock(root):
         before = read_manifest(root) if is_dataset(root) else None
         dataset = Dataset(root, before or Manifest())
         yield dataset
         changed = [name for name in ROW_TYPES if name in vars(dataset)]
         changed = [name for name in changed if getattr(dataset, name) is not dataset.as_stored(name)]
+        for name in changed:
+            if getattr(table := getattr(dataset, name), "row_type", None) is not ROW_TYPES[name]:
+                raise InputError(f"dataset.{name} must be a table of {name}. Make one with its `where` or `upsert`.")
+            table.require_valid(f"{dataset}: the table of {name}")
         if "visits" in changed:
             dataset.visits = Table.of(Visit, map(sealed, dataset.visits))
         require_consistent(dataset, changed)
@@ -92,4 +110,6 @@ def _prune(root: Path, before: Manifest, after: Manifest) -> None:
     states = [before.tables, after.tables, *(version.tables for version in after.versions)]
     needed = {table_path(root, table) for state in states for table in state.values()}
     for path in set(root.glob("tables/*.parquet")) - needed:
-        path.unlink()
+        # Windows keeps a file that a reader has open. The change is made, and the next one tries again.
+        with suppress(OSError):
+            path.unlink()

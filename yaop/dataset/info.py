@@ -4,8 +4,6 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-import pyarrow.compute as pc
-
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth import latest_visits
 from yaop.records.table import Table
@@ -53,8 +51,7 @@ class Info:
 
 
 def _counts(table: Table[Any], field: str) -> dict[Any, int]:
-    values = pc.struct_field(table.arrow["view"], "kind") if field == "view" else table.arrow[field]
-    return {entry["values"]: entry["counts"] for entry in values.value_counts().to_pylist()}
+    return Counter(table.column(field).tolist())
 
 
 def funnel_of(dataset: Dataset) -> Funnel:
@@ -73,12 +70,12 @@ def funnel_of(dataset: Dataset) -> Funnel:
     )
 
 
-def info(ref: DatasetRef) -> Info:
+def info(dataset: DatasetRef) -> Info:
     """Count a dataset's images, labels and sites. It reads no image."""
-    dataset = open_dataset(ref)
+    dataset = open_dataset(dataset)
     images, manifest = dataset.images, dataset.manifest
     accepted = dataset.labels.where(dataset.labels.has("state", ["accepted"]))
-    per_class, splits, views = _counts(accepted, "category_id"), _counts(images, "split"), _counts(images, "view")
+    per_class, splits, views = _counts(accepted, "category_id"), _counts(images, "split"), _counts(images, "view.kind")
     version = dataset.version.hash if dataset.version else manifest.head
     return Info(
         images=len(images),

@@ -76,7 +76,7 @@ def read_manifest(root: Path) -> Manifest:
         if (found := msgspec.json.decode(data, type=_Format).format) != FORMAT:
             raise InputError(f"{path} has format {found}, and this yaop reads format {FORMAT}. Upgrade yaop.")
         return msgspec.json.decode(data, type=Manifest)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}. Put it back from a copy.") from None
 
 
@@ -87,7 +87,7 @@ def write_manifest(root: Path, manifest: Manifest) -> None:
 
 def find_version(root: Path, manifest: Manifest, name: str) -> Version:
     """The version with this tag, or whose hash starts so; `latest` is the one last committed or restored."""
-    wanted = manifest.head if name == "latest" else manifest.tags.get(name, name if len(name) >= 6 else None)
+    wanted = manifest.head if name == "latest" else manifest.tags.get(name, name.lower() if len(name) >= 6 else None)
     found = {version.hash: version for version in manifest.versions if wanted and version.hash.startswith(wanted)}
     if len(found) == 1:
         return next(iter(found.values()))

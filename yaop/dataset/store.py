@@ -1,5 +1,6 @@
 """Reading a dataset: its working state, or one of its versions."""
 
+import hashlib
 import os
 from functools import cached_property
 from pathlib import Path
@@ -36,9 +37,22 @@ def parse_table(row_type: type[R], data: bytes, place: object) -> Table[R]:
     try:
         # A thread of Arrow's that still holds these bytes when Python exits would abort the process.
         arrow = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False).read(use_threads=False)
+        arrow.validate(full=True)
         return Table(row_type, arrow.cast(schema_of(row_type)))
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"{place} is damaged: {error}. Put it back from a copy.") from None
+
+
+def table_file(root: Path, name: str, stored: StoredTable) -> bytes:
+    """The bytes of a table's file, which must be those that it is named for, or the version's hash would lie."""
+    path = table_path(root, stored)
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"{path}, a table of {name}, is missing. Put it back from a copy.") from None
+    if hashlib.sha256(data).hexdigest() != stored.file:
+        raise InputError(f"{path}, a table of {name}, has been changed or damaged. Put it back from a copy.")
+    return data
 
 
 class Dataset:
@@ -49,16 +63,17 @@ class Dataset:
         self.manifest = manifest
         self.version = version
         """None for the working state."""
-        self.stored = version.tables if version else manifest.tables
+        # Where the content is the same, the working tables also know of pixels recaptured and terrain found since.
+        self.stored = version.tables if version and version.hash != hash_of(manifest.tables) else manifest.tables
         # Read now and parsed on demand, because a writer removes the files that it has superseded.
-        self._files = {name: table_path(root, table).read_bytes() for name, table in self.stored.items()}
+        self._files = {name: table_file(root, name, table) for name, table in self.stored.items()}
         self._parsed: dict[str, Table[Any]] = {}
 
     def as_stored(self, name: str) -> Table[Any]:
         """A table by its name in `ROW_TYPES`, as it was when the dataset was opened."""
         if name not in self._parsed:
             self._parsed[name] = (
-                parse_table(ROW_TYPES[name], self._files.pop(name), table_path(self.root, self.stored[name]))
+                parse_table(ROW_TYPES[name], self._files[name], table_path(self.root, self.stored[name]))
                 if name in self.stored
                 else Table(ROW_TYPES[name], schema_of(ROW_TYPES[name]).empty_table())
             )

@@ -58,6 +58,8 @@ def truth_of(
     unverified: Unverified = "ignore",
 ) -> Truth:
     """The reviewed images of a split, with their truth, ignored regions and hard negatives."""
+    if unverified not in get_args(Unverified):
+        raise InputError(f'unverified is "ignore" or "truth", and not "{unverified}".')
     images = choose_images(dataset.images, dataset, split=split, views=views)
     images = images.where(images.column("reviewed"))
     labels = dataset.labels.where(

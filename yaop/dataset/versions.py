@@ -56,18 +56,18 @@ def commit(folder: str | os.PathLike[str], message: str, *, tag: str | None = No
     return _described(dataset.manifest, find_version(dataset.root, dataset.manifest, "latest"))
 
 
-def tag_version(ref: str | os.PathLike[str], name: str) -> Commit:
+def tag_version(folder: str | os.PathLike[str], name: str) -> Commit:
     """Give a name to `FOLDER@VERSION`, or to the folder's latest version."""
-    root, wanted = split_ref(ref)
+    root, wanted = split_ref(folder)
     with edit_dataset(root) as dataset:
         version = find_version(root, dataset.manifest, wanted or "latest")
         dataset.manifest = _tagged(dataset, name, version.hash)
     return _described(dataset.manifest, version)
 
 
-def history(ref: DatasetRef) -> list[Commit]:
+def history(dataset: DatasetRef) -> list[Commit]:
     """Every version of a dataset, newest first."""
-    manifest = open_dataset(ref).manifest
+    manifest = open_dataset(dataset).manifest
     return [_described(manifest, version) for version in reversed(manifest.versions)]
 
 
@@ -80,9 +80,9 @@ class Restored:
     """Visits made after that version. They stay, with their sites, as uncommitted changes."""
 
 
-def restore(ref: str | os.PathLike[str], version: str | None = None) -> Restored:
+def restore(folder: str | os.PathLike[str], version: str | None = None) -> Restored:
     """Make an earlier version the working state. It refuses to replace uncommitted work."""
-    root, named = split_ref(ref)
+    root, named = split_ref(folder)
     wanted = version or named
     if wanted is None:
         raise InputError(f"name the version to restore, as in {root}@v1. `yaop dataset log` lists them.")
@@ -95,17 +95,13 @@ def restore(ref: str | os.PathLike[str], version: str | None = None) -> Restored
             )
         later = dataset.visits.without(old.visits.column("id"))
         visited = dataset.sites.where(dataset.sites.has("id", later.column("site_id")))
-        recaptured = dict(zip(dataset.images.column("pixels"), dataset.images.column("recaptured"), strict=True))
+        # Pixels captured again are in no hash, so no commit vouches for them.
+        recaptured = {(image.id, image.pixels): image.recaptured for image in dataset.images}
         for name in ROW_TYPES.keys() - {"visits"}:
             setattr(dataset, name, old.as_stored(name))
         dataset.sites = visited.upsert(old.sites)
-        # Pixels captured again are in no hash, so no commit vouches for them.
         dataset.images = old.images.with_column(
-            "recaptured",
-            [
-                recaptured.get(pixels) or earlier
-                for pixels, earlier in zip(old.images.column("pixels"), old.images.column("recaptured"), strict=True)
-            ],
+            "recaptured", [recaptured.get((image.id, image.pixels)) or image.recaptured for image in old.images]
         )
         dataset.manifest = replace(dataset.manifest, head=old.hash)
     return Restored(old.hash, len(later))

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from msgspec import inspect
 from numpy.typing import ArrayLike, NDArray
 
+from yaop.errors import InputError
 from yaop.records.rows import Row
 
 R = TypeVar("R", bound=Row)
@@ -25,10 +26,14 @@ _PLAIN_TYPES = {
 }
 
 
+def _present(info: inspect.UnionType) -> inspect.Type:
+    return next(part for part in info.types if not isinstance(part, inspect.NoneType))
+
+
 def _arrow_type(info: inspect.Type) -> pa.DataType:
     match info:
         case inspect.UnionType():
-            return _arrow_type(next(part for part in info.types if not isinstance(part, inspect.NoneType)))
+            return _arrow_type(_present(info))
         case inspect.VarTupleType():
             return pa.list_(_arrow_type(info.item_type))
         case inspect.StructType():
@@ -40,6 +45,23 @@ def _arrow_type(info: inspect.Type) -> pa.DataType:
 def schema_of(row_type: type[Row]) -> pa.Schema:
     """The Arrow schema that a row type's annotations describe."""
     return pa.schema(_arrow_type(inspect.type_info(row_type)))
+
+
+def _faults(values: pa.ChunkedArray, info: inspect.Type, field: str) -> Iterator[str]:
+    """What Arrow's types let in and the annotations do not: a null anywhere, and any word for a choice."""
+    if isinstance(info, inspect.UnionType):
+        values, info = values.drop_null(), _present(info)
+    if values.null_count:
+        yield f"a row has no {field}"
+    match info:
+        case inspect.LiteralType():
+            for word in sorted(set(values.unique().to_pylist()) - {None, *info.values}):
+                yield f'the {field} "{word}" is none of {", ".join(map(str, info.values))}'
+        case inspect.VarTupleType():
+            yield from _faults(pc.list_flatten(values), info.item_type, field)
+        case inspect.StructType():
+            for inner, column in zip(info.fields, values.flatten(), strict=True):
+                yield from _faults(column, inner.type, inner.name)
 
 
 class Table(Generic[R]):
@@ -67,6 +89,11 @@ class Table(Generic[R]):
             if field.name not in columns and not field.required
         }
         return Table(row_type, pa.table(defaults | columns, schema=schema).sort_by("id"))
+
+    def require_valid(self, place: object) -> None:
+        """Stop unless every row could be read back."""
+        for fault in _faults(self.arrow.to_struct_array(), inspect.type_info(self.row_type), "row"):
+            raise InputError(f"{place} is not valid: {fault}.")
 
     def __len__(self) -> int:
         return int(self.arrow.num_rows)
@@ -113,7 +140,7 @@ class Table(Generic[R]):
         return Table(self.row_type, pa.concat_tables([kept.arrow, new.arrow]).sort_by("id"))
 
     def with_column(self, name: str, values: Any) -> "Table[R]":
-        """The same rows, with new values for one field other than the id."""
+        """The same rows, with new values for one field other than the id. As in `column`, NaN is a null."""
         field = self.arrow.field(name)
-        index = self.arrow.schema.get_field_index(name)
-        return Table(self.row_type, self.arrow.set_column(index, field, pa.array(values, field.type)))
+        column = pa.array(values, field.type, from_pandas=True)
+        return Table(self.row_type, self.arrow.set_column(self.arrow.schema.get_field_index(name), field, column))

@@ -3,8 +3,10 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from msgspec.structs import replace
 
 import yaop
+from tests.dataset.hub.surveys import change
 from yaop.dataset.hub import release as releases
 from yaop.dataset.hub.references import HubRef, is_hub_ref, parse_ref
 from yaop.dataset.sources import load_truth
@@ -55,6 +57,16 @@ def test_a_damaged_release_is_refused_and_leaves_nothing(release, tmp_path, cli,
     outcome = cli("dataset", "pull", release, "-o", tmp_path / "out" / "copy")
     assert (outcome.status, message in outcome.err) == (status, True), outcome.err
     assert not list((tmp_path / "out").iterdir())
+
+
+def test_a_lost_image_is_not_taken_for_a_withheld_one(survey, tmp_path):
+    change(survey, "v2", lambda _, images: [replace(images[0], licence=None)])
+    yaop.push(survey, "lab/slides", dry_run=True, output=tmp_path / "release")
+    copy = yaop.open_dataset(yaop.pull(tmp_path / "release", tmp_path / "copy").dataset)
+    sent = next(image for image in copy.images if image.licence)
+    copy.pixels_path(sent).unlink()
+    checked = yaop.check(copy)
+    assert checked.withheld == 1 and [f'"{sent.name}", is missing' in problem for problem in checked.problems] == [True]
 
 
 def test_a_release_cannot_plant_a_path_or_an_observer(release, tmp_path):

@@ -18,7 +18,7 @@ def test_new_pixels_join_a_releases_labels_and_scores_say_so(hub, tmp_path):
     yaop.render(yaop.pull("lab/poses", copy).plan, copy, imagery=scene.imagery, dem=scene.dem, shading=0.5)
     nothing = yaop.Predictions(yaop.Boxes.of([]), min_score=0.5)
     assert yaop.open_dataset(copy).hash == version
-    assert yaop.score(copy, nothing).recaptured == 12
+    assert yaop.score(copy, nothing).recaptured == yaop.score(f"{copy}@latest", nothing).recaptured == 12
     submitted = submit(copy, nothing, name="A", output=tmp_path / "a")
     assert '"recaptured": true' in (submitted.folder / "submission.json").read_text(encoding="utf-8")
     assert yaop.push(copy, "lab/again", pixels="all", dry_run=True).contents.pixels_withheld == {"not at hand": 12}

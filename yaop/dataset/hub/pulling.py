@@ -8,12 +8,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
-from msgspec.structs import replace
 
 from yaop import atomic
 from yaop.cache import cache_folder
 from yaop.dataset.blobs import blob_name, blob_path, put_blob
-from yaop.dataset.checking import WITHHELD_NOTE
+from yaop.dataset.checking import WITHHELD_NAME
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.hub.client import download
 from yaop.dataset.hub.references import HubRef, is_hub_ref, parse_ref
@@ -138,12 +137,12 @@ def _restore(folder: Path, root: Path, place: object, *, pixels: bool) -> tuple[
         for photo in {photo for visit in dataset.visits for photo in visit.photos}:
             data = read_bytes(checked_file(folder, release, f"yaop/photos/{photo}", place))
             _put(root, data, photo, f"{place}: the bytes of the photo {photo}")
-    with edit_dataset(root) as dataset:
-        if pixels and release.cleaned:
+    if pixels and release.cleaned:
+        with edit_dataset(root) as dataset:
             copies = [release.cleaned.get(image.id) for image in dataset.images]
             dataset.images = dataset.images.with_column("recaptured", copies)
-        if any(not blob_path(root, blob).exists() for blob in dataset.images.column("pixels") if blob):
-            dataset.manifest = replace(dataset.manifest, notes={WITHHELD_NOTE: f"by {place}"})
+    if withheld := [blob for blob in dataset.images.column("pixels") if blob and not blob_path(root, blob).exists()]:
+        atomic.write_text(root / WITHHELD_NAME, "\n".join(withheld) + "\n")
     atomic.write_bytes(root / PULLED_RELEASE, read_bytes(folder / RELEASE_PATH))
     commit(root, f"Pull {place}", tag=None if release.tag == "latest" else release.tag)
     return release, open_dataset(root)

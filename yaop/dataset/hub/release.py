@@ -5,7 +5,6 @@ A release is untrusted input: whatever is read here is bounded, and checked agai
 
 import hashlib
 from pathlib import Path
-from types import GenericAlias
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -127,18 +126,16 @@ def read_tables(folder: Path, release: Release, place: object) -> Tables:
 
 
 def _require_valid(table: Table[Any], what: str) -> None:
-    """Arrow's types allow a null anywhere, any word for a choice, and any bytes for a geometry."""
     import shapely
 
+    table.require_valid(what)
     try:
-        for batch in table.arrow.to_batches(max_chunksize=10_000):
-            msgspec.convert(batch.to_pylist(), GenericAlias(list, table.row_type), builtin_types=(bytes,))
         for field in {"geometry", "footprint"}.intersection(table.arrow.column_names):
             shapely.from_wkb(table.column(field))
         if table.row_type is Site:
             for text in table.column("attributes"):
                 attributes_of(text)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, shapely.errors.ShapelyError) as error:
+    except (msgspec.DecodeError, RecursionError, shapely.errors.ShapelyError) as error:
         raise InputError(f"{what} is not valid: {error}.") from None
 
 
