@@ -108,3 +108,13 @@ def test_an_overlap_that_is_not_on_record_stops_the_hold(tmp_path):
     yaop.group_images(tmp_path)
     yaop.commit(tmp_path, "grouped")
     assert yaop.push(tmp_path, "lab/slides", hold="test", dry_run=True).contents.left_out == 1
+
+
+def test_an_image_in_no_split_that_shows_test_ground_is_left_out(tmp_path):
+    pictures = {"held.jpg": crop(1), "beside.jpg": crop(1, 230, 210), "elsewhere.jpg": crop(2), "apart.jpg": crop(3)}
+    add_pictures(tmp_path / "set", pictures, {"held.jpg": "test", "elsewhere.jpg": "train"})
+    yaop.group_images(tmp_path / "set")
+    yaop.commit(tmp_path / "set", "grouped")
+    yaop.push(tmp_path / "set", "lab/slides", hold="test", dry_run=True, output=tmp_path / "release")
+    names = yaop.open_dataset(yaop.pull(tmp_path / "release", tmp_path / "copy").dataset).images.column("name")
+    assert {name for name in names if not name.startswith("held-")} == {"elsewhere.jpg", "apart.jpg"}

@@ -67,9 +67,10 @@ def test_an_image_whose_exif_names_an_observer_goes_as_a_clean_copy(hub, survey,
     assert np.array_equal(read_pixels(copy.pixels_path(image)), read_pixels(original.pixels_path(image)))
 
 
-def test_an_observer_named_in_a_sites_attributes_stops_the_push(hub, survey):
+@pytest.mark.parametrize("name", [OBSERVER, "赵奎"])
+def test_an_observer_named_in_a_sites_attributes_stops_the_push(hub, survey, name):
     with yaop.edit_dataset(survey) as dataset:
-        dataset.sites = dataset.sites.upsert([replace(dataset.sites.rows[0], attributes=f'{{"by":"{OBSERVER}"}}')])
+        dataset.sites = dataset.sites.upsert([replace(dataset.sites.rows[0], attributes=f'{{"by":"{name}"}}')])
     yaop.commit(survey, "attributes")
     with pytest.raises(yaop.InputError, match='attribute "by" of the site "Site 0" names the observer'):
         yaop.push(survey, "lab/slides")
@@ -126,8 +127,33 @@ def test_a_stated_licence_frees_unknown_pixels_but_not_googles(tmp_path):
         return yaop.push(survey, "lab/slides", dry_run=True, **options).contents.pixels_withheld
 
     assert withheld(licence="CC-BY-4.0") == {"from Google Earth": 1}
+    assert withheld(licence="All rights reserved") == {"from Google Earth": 1, "of unknown licence": 11}
     assert withheld(pixels="all") == {}
     assert withheld(pixels="none") == {"by choice": 12}
+
+
+@pytest.mark.parametrize("terms", ["All rights reserved", "Private", "© MIT Lincoln Laboratory", "internal use only"])
+def test_pixels_under_other_terms_stay_home_whatever_licence_is_stated(tmp_path, cli, terms):
+    survey = make_survey(tmp_path / "survey", licence=terms)
+    change(survey, "v2", lambda _, images: [replace(images[0], licence="cc by-sa 4.0")])
+    done = cli("dataset", "push", survey, "lab/slides", "--licence", "CC0-1.0", "--dry-run", "--json")
+    assert done.json["contents"]["pixels_withheld"] == {"under terms not known to be open": 11}
+    assert "--pixels all" in done.err
+
+
+def test_the_client_sends_no_telemetry(hub, survey, monkeypatch):
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr("huggingface_hub.utils._headers.detect_agent", lambda: pytest.fail("asked what runs it"))
+    yaop.push(survey, "lab/slides")
+    assert constants.HF_HUB_DISABLE_TELEMETRY
+
+
+def test_a_card_that_the_hub_rejects_is_an_error_and_no_traceback(hub, survey, cli):
+    hub.fail_once = "validate-yaml"
+    failed = cli("dataset", "push", survey, "lab/slides")
+    assert failed.status == 2 and "Invalid metadata" in failed.err
 
 
 def test_a_dry_run_lists_the_files_and_contacts_nobody(hub, survey, cli, tmp_path):

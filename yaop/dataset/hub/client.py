@@ -19,9 +19,11 @@ def _bars(shown: bool) -> AbstractContextManager[object]:
 def hub_errors(name: object) -> Iterator[None]:
     """Report what goes wrong in talking to the Hub about the named repository as bad input."""
     require_extra("hub")
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
     from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
+    # By default the client tells the Hub what runs it, and its Xet library reports on transfers.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         with _bars(sys.stderr.isatty()):
             yield
@@ -34,7 +36,10 @@ def hub_errors(name: object) -> Iterator[None]:
             f"{name}: the Hub has no such repository, or you may not read it. "
             "Check the name; for a private or gated one, sign in with `hf auth login`."
         ) from None
-    except (httpx.HTTPError, errors.LocalEntryNotFoundError, ConnectionError, RuntimeError) as error:
+    except InputError:
+        raise
+    except (httpx.HTTPError, errors.LocalEntryNotFoundError, ConnectionError, RuntimeError, ValueError) as error:
+        # A card that the Hub rejects, and a proxy's page in place of JSON, arrive as a ValueError.
         # A failed upload arrives as a RuntimeError with the reason as its cause.
         cause = error.__cause__ if isinstance(error, RuntimeError) and error.__cause__ else error
         if isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code in (401, 403):

@@ -22,20 +22,21 @@ class Secret:
 
     images: Table[Image]
     overlapping: Table[Image]
-    """They and the others of their overlap groups."""
+    """They and the others whose pixels show their ground."""
     sites: frozenset[str]
     ground: shapely.STRtree
 
     @staticmethod
-    def of(tables: Tables, name: object) -> "Secret":
-        """The secret that these tables hold."""
+    def of(tables: Tables, name: object, also: Iterable[int] = ()) -> "Secret":
+        """The secret that these tables hold. `also` are the ids of more images that show test ground."""
         every = tables["images"]
         images = every.where(is_test := every.has("split", ["test"]))
         if not images.column("reviewed").any():
             raise InputError(f"{name} has no labelled test images to hold. Make a split with `yaop dataset split`.")
         ground = shapely.STRtree(shapely.from_wkb(images.column("footprint")))
         on_ground = tables["sites"].where(_overlap(tables["sites"].column("geometry"), ground))
-        overlapping = every.where(is_test | every.has("group", images.arrow["group"].drop_null().to_pylist()))
+        groups = images.arrow["group"].drop_null().to_pylist()
+        overlapping = every.where(is_test | every.has("group", groups) | every.has("id", also))
         return Secret(images, overlapping, frozenset({*_sites_shown(tables, images), *on_ground.column("id")}), ground)
 
     def shown_by(self, tables: Tables) -> Mask:
@@ -100,20 +101,28 @@ def public_part(tables: Tables, secret: Secret) -> Tables:
     }
 
 
-def require_overlaps_on_record(dataset: Dataset, secret: Secret, published: Table[Image]) -> None:
-    """Stop if an image that would go with its labels shows test ground, which only its pixels tell."""
-    images = dataset.images
-    if not (images.has("footprint", [None]) & images.has("group", [None])).any():
-        return
-    for overlap in visual_overlaps(images, dataset):
-        for held, shown in permutations((overlap.first, overlap.second)):
-            if held in secret.images.by_id and shown in published.by_id:
-                raise CheckError(
-                    f'{dataset}: "{images.by_id[shown].name}" shows the ground of the test image '
-                    f'"{images.by_id[held].name}", so its labels would give the held ones away.\n'
-                    "Run `yaop dataset group` and commit, so that such images are left out, or split it again with "
-                    "`yaop dataset split --resplit`."
-                )
+def held_apart(dataset: Dataset, tables: Tables) -> tuple[Secret, Tables]:
+    """The secret and the public part of a dataset's tables, with what only its pixels tell."""
+    images = dataset.images.by_id
+    pairs = [
+        (images[held], images[other])
+        for overlap in visual_overlaps(dataset.images, dataset)
+        for held, other in permutations((overlap.first, overlap.second))
+        if images[held].split == "test"
+    ]
+    # An image in no split never shares a group with one that has a split.
+    secret = Secret.of(tables, dataset, [other.id for _, other in pairs if other.split is None])
+    public = public_part(tables, secret)
+    for held, other in pairs:
+        # A board, which reads no pixels, must know which validation images its release lacks.
+        if other.id in public["images"].by_id:
+            raise CheckError(
+                f'{dataset}: "{other.name}" shows the ground of the test image "{held.name}", '
+                "so its labels would give the held ones away.\n"
+                "Run `yaop dataset group` and commit, so that such images are left out, or split it again with "
+                "`yaop dataset split --resplit`."
+            )
+    return secret, public
 
 
 def anonymous(image: Image, blob: str | None) -> Image:

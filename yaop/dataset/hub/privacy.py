@@ -12,19 +12,32 @@ from yaop.records.table import Table
 
 PixelChoice = Literal["licensed", "all", "none"]
 
-_NO_LICENCE = re.compile(r"|\?+|-+|unknown|none|n/?a|proprietary|undefined|.*all rights reserved.*", re.IGNORECASE)
+_NO_LICENCE = re.compile(r"|\?+|-+|unknown|none|n/?a|undefined", re.IGNORECASE)
+_CLOSED = re.compile(r"proprietary|private|confidential|all rights reserved", re.IGNORECASE)
+_OPEN = re.compile(
+    r"cc[ _-]?(0|by|zero)|(https?://)?creative ?commons|public domain|mit( licen[cs]e)?$|apache|bsd|odbl|odc-by|pddl"
+    r"|cdla|ogl\b|open government licen[cs]e",
+    re.IGNORECASE,
+)
 # JFIF's and Adobe's segments say only how to decode a JPEG.
 _PLAIN_SEGMENTS = ("APP0", "APP14")
 
 
 def is_licence(text: str | None) -> bool:
-    """Whether the text states terms of sharing, as against none or a word for none."""
+    """Whether the text states any terms, as against none or a word for none."""
     return not _NO_LICENCE.fullmatch((text or "").strip())
 
 
 def is_licensed(image: Image, stated: str | None) -> bool:
-    """Whether pixels may be passed on. Google's terms forbid it, whatever licence someone gave the frames."""
-    return image.source != "google-earth" and (is_licence(image.licence) or is_licence(stated))
+    """Whether pixels may be passed on: their licence is a well-known open one, or they have none and one is stated.
+
+    Google's terms forbid it, whatever licence someone gave the frames.
+    """
+    if image.source == "google-earth":
+        return False
+    if is_licence(image.licence):
+        return bool(_OPEN.match(str(image.licence).strip()))
+    return is_licence(stated) and not _CLOSED.search(str(stated))
 
 
 def metadata_text(path: Path) -> str:
@@ -48,6 +61,8 @@ def metadata_text(path: Path) -> str:
 def observer_pattern(visits: Table[Visit]) -> re.Pattern[str] | None:
     """Matches any observer's name. Initials are too short to tell from other text."""
     names = {name.strip() for visit in visits for name in re.split(r"[,;/&+、，；]| and ", visit.observer or "")}
+    # Chinese and Japanese names are listed with mere spaces between them.
+    names.update(re.findall(r"[\u3400-\u9fff]{2,}", " ".join(names)))
     telling = sorted(re.escape(name) for name in names if len(name.encode()) > 3)
     return re.compile(rf"(?<![a-z])(?:{'|'.join(telling)})(?![a-z])", re.IGNORECASE) if telling else None
 

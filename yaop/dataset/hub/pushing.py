@@ -44,7 +44,7 @@ class Pushed:
 
 
 def push(
-    ref: DatasetRef,
+    dataset: DatasetRef,
     repo: str,
     *,
     tag: str | None = None,
@@ -55,7 +55,7 @@ def push(
     licence: str | None = None,
     credit: str | None = None,
     board: str | None = None,
-    board_views: str | Collection[str] = (),
+    board_views: str | Collection[str] | None = None,
     submit_to: str | None = None,
     dry_run: bool = False,
     output: str | os.PathLike[str] | None = None,
@@ -66,7 +66,7 @@ def push(
     `output` keeps the release's files in a new folder.
     """
     require_extra("hub")
-    dataset, target = open_dataset(ref), parse_ref(repo)
+    dataset, target = open_dataset(dataset), parse_ref(repo)
     if not dataset.committed:
         raise InputError(f"{dataset} has uncommitted changes. Commit them, or name a version, as in {dataset}@latest.")
     if not len(dataset.images):
@@ -78,7 +78,7 @@ def push(
     tag = tag or target.revision or next(iter(dataset.tags), f"v-{dataset.hash[:12]}")
     if not _TAG.fullmatch(tag):
         raise InputError(f'"{tag}" cannot be a tag on the Hub. Give --tag a name of letters, digits, dots and dashes.')
-    link = validated(BoardLink, name=board, submit_to=submit_to, views=view_kinds(board_views)) if board else None
+    link = validated(BoardLink, name=board, submit_to=submit_to, views=view_kinds(board_views or ())) if board else None
     terms = Terms(target.repo, tag, hold == "test", pixels, with_observers, licence, credit, link)
 
     with ExitStack() as stack:
@@ -101,6 +101,11 @@ def _warn(staged: Staged) -> None:
     if count := contents.pixels_withheld.get("of unknown licence"):
         log.warning(
             f"The pixels of {count:,} images stay home, as they state no licence. If you know it, give --licence."
+        )
+    if count := contents.pixels_withheld.get("under terms not known to be open"):
+        log.warning(
+            f"The pixels of {count:,} images stay home, as their terms are no open licence that yaop knows. "
+            "`yaop dataset info` lists them; if they allow it, give --pixels all."
         )
     if count := contents.pixels_withheld.get("from Google Earth"):
         log.warning(f"The pixels of {count:,} images stay home, as Google's terms forbid passing them on.")

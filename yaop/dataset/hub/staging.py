@@ -4,7 +4,6 @@ import shutil
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -12,9 +11,10 @@ from yaop import atomic
 from yaop.dataset.blobs import blob_name, blob_path, put_blob
 from yaop.dataset.editing import table_bytes
 from yaop.dataset.hub.card import Contents, card_text
-from yaop.dataset.hub.holding import Secret, anonymous, public_part, require_overlaps_on_record
+from yaop.dataset.hub.holding import Secret, anonymous, held_apart
 from yaop.dataset.hub.privacy import (
     PixelChoice,
+    is_licence,
     is_licensed,
     metadata_text,
     observer_pattern,
@@ -63,11 +63,8 @@ class Staged:
 def stage(dataset: Dataset, terms: Terms, folder: Path) -> Staged:
     """Write the release of a dataset into an empty folder. The same dataset and terms give the same bytes."""
     tables = without_local_fields({name: getattr(dataset, name) for name in ROW_TYPES}, observers=terms.observers)
-    secret = Secret.of(tables, dataset) if terms.hold else None
+    secret, tables = held_apart(dataset, tables) if terms.hold else (None, tables)
     held = [image for image in secret.images if image.reviewed] if secret else []
-    if secret:
-        tables = public_part(tables, secret)
-        require_overlaps_on_record(dataset, secret, tables["images"])
     observers = None if terms.observers else observer_pattern(dataset.visits)
     if observers:
         require_no_observer(tables, observers, dataset)
@@ -75,8 +72,7 @@ def stage(dataset: Dataset, terms: Terms, folder: Path) -> Staged:
     chosen = [*tables["images"], *held]
     reasons = {image.id: reason for image in chosen if (reason := _why_withheld(dataset, image, terms))}
     files = {image.id: blob_path(dataset.root, str(image.pixels)) for image in chosen if image.id not in reasons}
-    with TemporaryDirectory(dir=folder.parent, prefix=atomic.PARTIAL_PREFIX) as scratch:
-        work = Path(scratch)
+    with atomic.scratch_folder(folder.parent) as work:
         cleaned = [image.id for image in held if image.id in files and metadata_text(files[image.id])]
         named = [
             image.id
@@ -137,7 +133,9 @@ def _why_withheld(dataset: Dataset, image: Image, terms: Terms) -> str | None:
     if terms.pixels == "none":
         return "by choice"
     if terms.pixels == "licensed" and not is_licensed(image, terms.licence):
-        return "from Google Earth" if image.source == "google-earth" else "of unknown licence"
+        if image.source == "google-earth":
+            return "from Google Earth"
+        return "under terms not known to be open" if is_licence(image.licence) else "of unknown licence"
     return None if image.pixels and blob_path(dataset.root, image.pixels).exists() else "not at hand"
 
 
