@@ -109,6 +109,14 @@ def test_an_unknown_repository_or_tag_is_named(hub, survey, cli, tmp_path, name,
     assert outcome.status == 2 and message in outcome.err
 
 
+def test_only_publishing_needs_the_datasets_library(hub, survey, tmp_path, monkeypatch):
+    version = yaop.push(survey, "lab/slides").version
+    monkeypatch.setattr("yaop.errors.find_spec", lambda module: module != "datasets")
+    assert yaop.pull("lab/slides", tmp_path / "copy").hash == version
+    with pytest.raises(yaop.YaopError, match="hub extra"):
+        yaop.push(survey, "lab/slides")
+
+
 def test_references_are_read_as_people_copy_them():
     for text in ("hf://a/b@v1", "hf://datasets/a/b@v1", "https://huggingface.co/datasets/a/b/tree/v1", "hf:\\a\\b@v1"):
         assert is_hub_ref(text) and parse_ref(text) == HubRef("a/b", "v1")

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 
 from yaop.dataset.hub.references import HubRef, parse_ref
@@ -18,7 +19,9 @@ def _bars(shown: bool) -> AbstractContextManager[object]:
 @contextmanager
 def hub_errors(name: object) -> Iterator[None]:
     """Report what goes wrong in talking to the Hub about the named repository as bad input."""
-    require_extra("hub")
+    # The models extra brings the client too, and only publishing needs the rest of the hub extra.
+    if not find_spec("huggingface_hub"):
+        require_extra("hub")
     from huggingface_hub import constants, errors
     from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
