@@ -2,8 +2,9 @@ import pytest
 
 from tests.builders import make_dataset
 from tests.scoring.cases import truth_from
+from yaop.dataset.flags import OVERLAPS_TRAIN
 from yaop.dataset.sources import load_truth
-from yaop.evaluation.comparing import all_differences, differences
+from yaop.evaluation.comparing import all_differences, compare, differences
 from yaop.formats.predictions.writing import write_predictions
 from yaop.records.boxes import Boxes, Predictions
 
@@ -37,3 +38,11 @@ def test_twin_views_are_paired_by_site():
     got = differences(optimal, Predictions(LABELS[:13]), Predictions(twins[:7]), second_truth=ortho)["recall"]
     # Six sites differ, all one way.
     assert (got.difference, got.p_value) == pytest.approx((0.3, 2 / 2**6), abs=0.005)
+
+
+def test_a_lead_that_rests_on_images_seen_in_training_vanishes_without_them():
+    truth = truth_from(LABELS, image_columns={"flags": [[]] * 8 + [[OVERLAPS_TRAIN]] * 12})
+    got = compare(truth, LABELS, LABELS[:8])
+    assert (got.differences["recall"].difference, got.differences["recall"].significant) == (0.6, True)
+    assert (got.without_overlap.first.images, got.without_overlap.differences["recall"].difference) == (8, 0)
+    assert compare(truth_from(LABELS), LABELS, LABELS[:8]).without_overlap is None

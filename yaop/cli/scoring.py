@@ -129,11 +129,14 @@ def compare(
         classes=classes,
         columns=columns,
     )
-    one, other = result.first, result.second
+    one, other, apart = result.first, result.second, result.without_overlap
     text = _paragraphs(
         f"First:  {tables.title(one)}, from confidence {one.min_score:.4g}\n"
         f"Second: {tables.title(other)}, from confidence {other.min_score:.4g}",
         aligned(tables.comparison_rows(result)),
+        f"On the {apart.first.images:,} images without overlap:\n{aligned(tables.comparison_rows(apart))}"
+        if apart
+        else "",
         "\n".join([f"The test pairs {one.units:,} {one.resampled}, one figure at a time.", *one.caveats]),
     )
     show(result, as_json, text)

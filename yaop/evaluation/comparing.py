@@ -7,7 +7,7 @@ from itertools import permutations
 
 from yaop.arrays import Ints
 from yaop.dataset.truth import Unverified
-from yaop.evaluation.inputs import PredictionsSource, Reading, TruthSource, load_inputs
+from yaop.evaluation.inputs import PredictionsSource, Reading, TruthSource, boxes_on, load_inputs, unseen_part
 from yaop.evaluation.judging import Judgement, threshold_of
 from yaop.evaluation.results import Comparison
 from yaop.evaluation.score import score_truth
@@ -22,7 +22,7 @@ Differences = dict[str, Difference]
 
 
 def _shares(truth: Truth, predictions: Predictions, image_unit: Ints, units: int, seed: int) -> dict[str, Shares]:
-    resampler = Judgement(truth, predictions.boxes).resampler(threshold_of(predictions), image_unit)
+    resampler = Judgement(truth, boxes_on(truth, predictions.boxes)).resampler(threshold_of(predictions), image_unit)
     return shares(resampler, units, seed)
 
 
@@ -33,7 +33,7 @@ def _tested(first: dict[str, Shares], second: dict[str, Shares], seed: int) -> D
 def differences(
     truth: Truth, first: Predictions, second: Predictions, *, second_truth: Truth | None = None, seed: int = 0
 ) -> Differences:
-    """The paired test, each detector at its own threshold.
+    """The paired test, each detector at its own threshold. Boxes on images that the truth lacks are passed over.
 
     With `second_truth`, the second detector ran on other views of the same sites, and the pairing is by site.
     """
@@ -74,8 +74,8 @@ def compare(
     """Score two detectors and test each difference. Each has its own threshold, unless `min_score` is given."""
     loaded, detectors = load_inputs(truth, [first, second], Reading(split, views, unverified, images, classes, columns))
     one, other = (replace(detector, min_score=threshold_of(detector, min_score)) for detector in detectors)
-    return Comparison(
-        score_truth(loaded, one, seed=seed),
-        score_truth(loaded, other, seed=seed),
-        differences(loaded, one, other, seed=seed),
-    )
+    scores, apart = [score_truth(loaded, detector, seed=seed) for detector in (one, other)], None
+    if (unseen := unseen_part(loaded)) and scores[0].without_overlap and scores[1].without_overlap:
+        tested = differences(unseen, one, other, seed=seed)
+        apart = Comparison(scores[0].without_overlap, scores[1].without_overlap, tested, None)
+    return Comparison(scores[0], scores[1], differences(loaded, one, other, seed=seed), apart)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from yaop.arrays import Ints, Mask
+from yaop.dataset.flags import OVERLAPS_TRAIN
 from yaop.dataset.sources import load_truth
 from yaop.dataset.store import Dataset, DatasetRef
 from yaop.dataset.truth import Unverified
@@ -63,6 +64,22 @@ def only_images(truth: Truth, chosen: Mask) -> Truth:
         rejected=truth.rejected.where(truth.rejected.has("image_id", ids)),
         left_out=truth.left_out.upsert(truth.images.where(~chosen)),
     )
+
+
+def overlapping_train(truth: Truth) -> Mask:
+    """The images that are known to show ground of a training image."""
+    return np.array([OVERLAPS_TRAIN in flags for flags in truth.images.arrow["flags"].to_pylist()], bool)
+
+
+def unseen_part(truth: Truth) -> Truth | None:
+    """The truth without the images that overlap training, unless that is all of them or none."""
+    seen = overlapping_train(truth)
+    return only_images(truth, ~seen) if seen.any() and not seen.all() else None
+
+
+def boxes_on(truth: Truth, boxes: Boxes) -> Boxes:
+    """Those of the boxes that are on the truth's images."""
+    return boxes[np.isin(boxes.image_id, truth.images.column("id"))]
 
 
 def _keyed(found: Gathered, truth: Truth | None, in_order: bool) -> Listed:

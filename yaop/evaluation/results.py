@@ -93,3 +93,5 @@ class Comparison:
     second: Scores
     differences: dict[str, Difference]
     """The first minus the second, under the keys of `Scores.headline`."""
+    without_overlap: "Comparison | None"
+    """The same without the images that overlap training images, if any are known to."""

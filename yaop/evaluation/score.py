@@ -5,9 +5,6 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 
-import numpy as np
-
-from yaop.dataset.flags import OVERLAPS_TRAIN
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth import Unverified
 from yaop.errors import InputError
@@ -19,9 +16,11 @@ from yaop.evaluation.inputs import (
     PredictionsSource,
     Reading,
     TruthSource,
+    boxes_on,
     load_inputs,
     load_validation,
-    only_images,
+    overlapping_train,
+    unseen_part,
 )
 from yaop.evaluation.judging import Judgement, threshold_of
 from yaop.evaluation.results import Scores
@@ -78,13 +77,11 @@ def _with_and_without_overlap(
     whole = _scores(judgement, model, min_score, resamples, seed)
     truth, boxes = judgement.truth, judgement.ranking.boxes
     whole.caveats.extend(passed_over(truth, boxes.image_id))
-    unseen = np.array([OVERLAPS_TRAIN not in flags for flags in truth.images.arrow["flags"].to_pylist()])
-    if unseen.all():
+    if seen := overlapping_train(truth).sum():
+        whole.caveats.append(f"{seen} of {len(truth.images)} images overlap a training image.")
+    if (unseen := unseen_part(truth)) is None:
         return whole
-    whole.caveats.append(f"{(~unseen).sum()} of {len(unseen)} images overlap a training image.")
-    if not unseen.any():
-        return whole
-    apart = Judgement(only_images(truth, unseen), boxes[unseen[judgement.ranking.box_image]])
+    apart = Judgement(unseen, boxes_on(unseen, boxes))
     return replace(whole, without_overlap=_scores(apart, model, min_score, resamples, seed))
 
 
