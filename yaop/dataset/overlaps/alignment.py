@@ -10,10 +10,13 @@ import cv2
 import numpy as np
 
 from yaop.arrays import Floats, Floats32, Ints, Mask
-from yaop.dataset.overlaps.features import MIRRORED, Descriptors, Features, working_scale
+from yaop.dataset.overlaps.features import MIRRORED, Descriptors, working_scale
 from yaop.dataset.overlaps.forest import Indices, squared_distance
 from yaop.dataset.overlaps.overlap import Size, inverse
 from yaop.kernels import kernel
+
+Spots = tuple[Floats32, Descriptors]
+"""The frames and the descriptors of one image's features."""
 
 ALIKE = 250**2
 """The squared distance up to which two descriptors, each 512 long, may be of one spot."""
@@ -44,9 +47,8 @@ def _square(value: complex) -> float:
 
 
 @kernel(inline="always")
-def _lands(other: Floats32, origin: Floats32, carried: complex) -> bool:
-    miss = complex(other[0] - origin[0], other[1] - origin[1]) - carried
-    return bool(_square(miss) < _STRETCH**2 * _square(carried) + origin[2] ** 2)
+def _lands(offset: complex, carried: complex, size: float) -> bool:
+    return _square(offset - carried) < _STRETCH**2 * _square(carried) + size**2
 
 
 @kernel(inline="always")
@@ -68,9 +70,10 @@ def best_guesses(frames: Floats32, matches: Indices, flipped: Mask, starts: Ints
             origin, image, turn, count = frames[matches[guess, 0]], frames[matches[guess, 1]], turns[guess - start], 1
             for at in range(start, end):
                 if _turns_agree(turns[at - start], turn):
-                    carried = _carried(frames[matches[at, 0]], origin, turn, flip)
+                    carried, other = _carried(frames[matches[at, 0]], origin, turn, flip), frames[matches[at, 1]]
+                    offset = complex(other[0] - image[0], other[1] - image[1])
                     # SIFT gives one spot several angles, and those are no second witness.
-                    count += _square(carried) > image[2] ** 2 and _lands(frames[matches[at, 1]], image, carried)
+                    count += _square(carried) > image[2] ** 2 and _lands(offset, carried, image[2])
             if count > votes[run]:
                 best[run], votes[run] = guess, count
     return best, votes
@@ -84,15 +87,23 @@ def _guided(
     origin, image = frames[guess[0]], others[guess[1]]
     turn, partners = _turn(origin, image, flipped), np.full(len(frames), -1)
     axes = np.exp(1j * others[:, 3]) * others[:, 2]
+    # Plain columns and a loop with no branch let one instruction test eight features; `fits` is then read by words.
+    axes_x, axes_y, xs, ys = axes.real.copy(), axes.imag.copy(), others[:, 0] - image[0], others[:, 1] - image[1]
+    fits = np.zeros(len(others) + -len(others) % 8, np.uint8)
+    words = fits.view(np.uint64)
     for row in range(len(frames)):
         frame = frames[row]
         carried, least = _carried(frame, origin, turn, flipped), ALIKE
         axis = complex(math.cos(frame[3]), -math.sin(frame[3]) if flipped else math.sin(frame[3])) * frame[2] * turn
         for other in range(len(others)):
-            if _turns_agree(axes[other], axis) and _lands(others[other], image, carried):
-                distance = squared_distance(looks[row], other_looks[other])
-                if distance < least:
-                    partners[row], least = other, distance
+            turned = _turns_agree(complex(axes_x[other], axes_y[other]), axis)
+            fits[other] = turned & _lands(complex(xs[other], ys[other]), carried, image[2])
+        for word in range(len(words)):
+            for other in range(8 * word, 8 * word + 8 * (words[word] > 0)):
+                if fits[other]:
+                    distance = squared_distance(looks[row], other_looks[other])
+                    if distance < least:
+                        partners[row], least = other, distance
     return partners
 
 
@@ -107,27 +118,26 @@ class Alignment:
     """Of the features in the common part. Two stretches of one road match in a few; the same ground, in many."""
 
 
-def _count_inside(features: Features, transform: Floats, size: Size) -> int:
-    landed = features["frame"][:, :2] @ transform[:, :2].T + transform[:, 2]
-    return int(((landed > 0) & (landed < size)).all(axis=1).sum())
+def _count_inside(frames: Floats32, transform: Floats, size: Size) -> int:
+    x, y = transform[:, :2] @ frames[:, :2].T + transform[:, 2:]
+    return int(np.count_nonzero((x > 0) & (x < size[0]) & (y > 0) & (y < size[1])))
 
 
-def align(first: Features, second: Features, sizes: tuple[Size, Size], guess: Ints, flipped: bool) -> Alignment | None:
+def align(first: Spots, second: Spots, sizes: tuple[Size, Size], guess: Ints, flipped: bool) -> Alignment | None:
     """Grow a guess, given as the row of a feature in each image, into an affine map. None if it leads nowhere."""
-    frames, others = np.ascontiguousarray(first["frame"]), np.ascontiguousarray(second["frame"])
-    looks = np.ascontiguousarray(first["descriptor"][:, MIRRORED] if flipped else first["descriptor"])
-    partners = _guided(frames, looks, others, np.ascontiguousarray(second["descriptor"]), guess, flipped)
+    (frames, looks), (others, other_looks) = first, second
+    partners = _guided(frames, looks.take(MIRRORED, axis=1) if flipped else looks, others, other_looks, guess, flipped)
     source, target = frames[partners >= 0, :2], others[partners[partners >= 0], :2]
     if len(source) < _FEWEST_MATCHES:
         return None
     tolerance = 2 / working_scale(*sizes[1])
     found, fits = cv2.estimateAffine2D(source.copy(), target.copy(), ransacReprojThreshold=tolerance, maxIters=300)
-    matches = len(np.unique(target[fits.ravel() > 0].round(), axis=0))
+    matches = len(set(map(tuple, target[fits.ravel() > 0].round().tolist())))
     if found is None or matches < _FEWEST_MATCHES or not np.isfinite(found).all():
         return None
     transform = np.asarray(found, np.float64)
     longer, shorter = np.linalg.svd(transform[:, :2], compute_uv=False)
     if longer >= _MOST_UNEVEN * shorter:
         return None
-    common = min(_count_inside(first, transform, sizes[1]), _count_inside(second, inverse(transform), sizes[0]))
+    common = min(_count_inside(frames, transform, sizes[1]), _count_inside(others, inverse(transform), sizes[0]))
     return Alignment(transform, matches, matches / max(common, 1))

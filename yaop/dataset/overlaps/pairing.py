@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from yaop.arrays import Floats, Ints, Pixels
-from yaop.dataset.overlaps.alignment import ALIKE, align, best_guesses
-from yaop.dataset.overlaps.features import Features, features_of, one_handed
+from yaop.dataset.overlaps.alignment import ALIKE, Spots, align, best_guesses
+from yaop.dataset.overlaps.features import MIRRORED, Features, features_of, one_handed
 from yaop.dataset.overlaps.forest import near_pairs
 from yaop.dataset.overlaps.memo import remembered
 from yaop.dataset.overlaps.overlap import Size
@@ -41,8 +41,8 @@ class Picture:
         return remembered("features-1", self.path.stem, lambda: features_of(self.pixels()))
 
 
-def _candidates(pictures: Sequence[Picture]) -> Ints:
-    """N by 5: two pictures, a feature of each that others bear out, and whether one picture is flipped."""
+def _candidates(pictures: Sequence[Picture]) -> tuple[Ints, list[Spots]]:
+    """N by 5 (two pictures, a feature of each that others bear out, whether one is flipped), and all the features."""
     # Once a block this large has been freed, glibc keeps SIFT's pyramids mapped between images, which saves a third.
     np.empty(30 << 20, np.uint8)
     # Features are counted first and then read back from the cache, so that memory holds them only once.
@@ -57,7 +57,11 @@ def _candidates(pictures: Sequence[Picture]) -> Ints:
         frames[start:end] = features["frame"]
         descriptors[start:end], mirrored[start:end] = one_handed(features["descriptor"])
     matches = near_pairs(descriptors, owners, ALIKE)
-    del descriptors
+    spots = []
+    for part in map(slice, offsets, offsets[1:]):
+        looks, flipped = descriptors[part], mirrored[part]
+        looks[flipped] = looks[flipped].take(MIRRORED, axis=1)
+        spots.append((frames[part], looks))
 
     runs = owners[matches] @ np.array([2 * len(counts), 2]) + (mirrored[matches[:, 0]] != mirrored[matches[:, 1]])
     order = np.argsort(runs, kind="stable")
@@ -65,15 +69,16 @@ def _candidates(pictures: Sequence[Picture]) -> Ints:
     starts = np.flatnonzero(np.diff(runs, prepend=-1, append=-2))
     best, votes = best_guesses(frames, matches, runs % 2 > 0, starts)
     best = best[votes >= _FEWEST_VOTES]
-    return np.column_stack([owners[matches[best]], matches[best] - offsets[owners[matches[best]]], runs[best] % 2])
+    pairs = owners[matches[best]]
+    return np.column_stack([pairs, matches[best] - offsets[pairs], runs[best] % 2]), spots
 
 
-def _confirmed(pictures: Sequence[Picture], candidate: Ints) -> Floats | None:
+def _confirmed(pictures: Sequence[Picture], spots: Sequence[Spots], candidate: Ints) -> Floats | None:
     first, second = pictures[candidate[0]], pictures[candidate[1]]
     if first.posed and second.posed:
         return None
     sizes = first.size, second.size
-    found = align(first.features(), second.features(), sizes, candidate[2:4], bool(candidate[4]))
+    found = align(spots[candidate[0]], spots[candidate[1]], sizes, candidate[2:4], bool(candidate[4]))
     if found is None or found.matched_share < _WORTH_A_LOOK:
         return None
     if found.matches >= 30 and found.matched_share >= 0.3:
@@ -87,8 +92,8 @@ def aligned_pairs(pictures: Sequence[Picture]) -> Floats:
     """N by 8: the indices of two pictures that overlap, then the map from the first to the second."""
     if len(pictures) < 2:
         return np.zeros((0, 8))
-    candidates = _candidates(pictures)
-    transforms = in_threads(partial(_confirmed, pictures), candidates)
+    candidates, spots = _candidates(pictures)
+    transforms = in_threads(partial(_confirmed, pictures, spots), candidates)
     # Symmetric ground may align both flipped and not. The unflipped map comes first, and is kept.
     pairs: dict[tuple[int, int], Floats] = {}
     for candidate, transform in zip(candidates.tolist(), transforms, strict=True):
