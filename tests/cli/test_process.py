@@ -13,8 +13,8 @@ import yaop
 STORED = Path(__file__).parents[1] / "dataset" / "format-1"
 
 
-def started(*arguments, before="", **options):
-    program = f"{before}\nfrom yaop.__main__ import main\nmain()"
+def started(*arguments, before="", after="", **options):
+    program = f"{before}\nfrom yaop.__main__ import main\ntry: main()\nfinally: exec({after!r})"
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "latin-1", **options}
     return subprocess.run([sys.executable, "-c", program, *map(str, arguments)], **options)
 
@@ -69,14 +69,11 @@ sys.meta_path.insert(0, Finder)
 
 
 def test_pandas_is_not_loaded_for_arrow_but_works_for_whoever_asks(dataset):
-    afterwards = """
-import sys
-def afterwards(status):
-    print("pandas" in sys.modules)
-    import pyarrow
-    frame = pyarrow.table({"a": [1.0, None]}).to_pandas()
-    print(pyarrow.array(frame.a).is_null().to_pylist())
-sys.exit = afterwards
+    after = """
+import sys, pyarrow
+print("pandas" in sys.modules)
+frame = pyarrow.table({"a": [1.0, None]}).to_pandas()
+print(pyarrow.array(frame.a).is_null().to_pylist())
 """
-    done = started("dataset", "info", dataset, before=afterwards)
+    done = started("dataset", "info", dataset, after=after)
     assert done.stdout.splitlines()[-2:] == ["False", "[False, True]"], done.stderr
