@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from yaop.arrays import Floats32, Ints, Mask
 from yaop.geometry.grid import GridRays
-from yaop.geometry.paging import STRIDE, Pages, find_page, peek
+from yaop.geometry.paging import STRIDE, Pages, expect_around, find_page, peek
 from yaop.geometry.pyramid import SHIFT, SIDE
 from yaop.geometry.rays import polynomial
 from yaop.kernels import kernel
@@ -86,6 +86,29 @@ def _address(here: Floats32, there: Floats32, u0: int, v0: int, pages: Words, of
         offsets[x], fractions[x] = _offset(u, v), _fractions(u, v)
 
 
+@kernel(_nrt=False, forceinline=True)
+def _on_page(pages: Words, x: int, key: int) -> bool:
+    """Whether all of a group's pixels have this page."""
+    others = 0
+    for member in range(_GROUP):
+        others |= pages[np.uint64(x + member)] ^ key
+    return others == 0
+
+
+@kernel(_nrt=False)
+def _gather(page: int, pages: Words, offsets: Words, upper: Ints, lower: Ints, x: int) -> int:
+    """Fetch each pixel's one sample, for as many groups as stay on this page. Returns where they end."""
+    key = pages[np.uint64(x)]
+    while x < len(pages) and _on_page(pages, x, key):
+        for member in range(_GROUP):
+            slot = np.uint64(x + member)
+            address = page + np.int64(offsets[slot])
+            upper[slot], lower[slot] = peek(address, np.int64), peek(address + 4 * STRIDE, np.int64)
+        expect_around(address)
+        x += _GROUP
+    return x
+
+
 @kernel(_nrt=False, forceinline=True, fastmath={"contract"})
 def _side(start: Floats32, end: Floats32, x: int, step: int) -> tuple[float, float, float]:
     """A side of a group's patches, and its length: the shorter of its outer pixels', as one may lie on a skyline."""
@@ -137,6 +160,7 @@ def _patches(
                     return 0
             address = page + _offset(u, v)
             row.upper[slot], row.lower[slot] = peek(address, np.int64), peek(address + 4 * STRIDE, np.int64)
+            expect_around(address)
             row.fractions[slot] = _fractions(u, v)
             u, v, along, slot = u + bx, v + by, along + 1, slot + np.uint64(_GROUP)
             if along == lines:
@@ -200,25 +224,17 @@ def _paint(
         _address(here, there, u0 & within, v0 & within, row.pages, row.offsets, row.fractions)
 
         placed, complete, count, groups = y + 1, True, width, 0
-        key, page = _NOT_PLAIN, 0
+        gathered = 0
         for x in range(0, width, _GROUP):
-            a, b, c, d = (
-                row.pages[np.uint64(x)],
-                row.pages[np.uint64(x + 1)],
-                row.pages[np.uint64(x + 2)],
-                row.pages[np.uint64(x + 3)],
-            )
-            if a == b == c == d != _NOT_PLAIN:
-                if a != key:
-                    key = a
-                    page = find_page(
-                        table, 0, (u0 >> _PAGE_SHIFT) + np.int16(a), (v0 >> _PAGE_SHIFT) + np.int16(a >> 16)
-                    )
-                    complete &= page != 0
-                for member in range(_GROUP if page else 0):
-                    slot = np.uint64(x + member)
-                    address = page + np.int64(row.offsets[slot])
-                    row.upper[slot], row.lower[slot] = peek(address, np.int64), peek(address + 4 * STRIDE, np.int64)
+            if x < gathered:
+                continue
+            key = row.pages[np.uint64(x)]
+            if key != _NOT_PLAIN and _on_page(row.pages, x, key):
+                col, down = (u0 >> _PAGE_SHIFT) + np.int16(key), (v0 >> _PAGE_SHIFT) + np.int16(key >> 16)
+                page = find_page(table, 0, col, down)
+                if page:
+                    gathered = _gather(page, row.pages, row.offsets, row.upper, row.lower, x)
+                complete &= page != 0
                 continue
             nearest, level = max(nearness[x], nearness[x + 1], nearness[x + 2], nearness[x + 3]), 0
             if nearest == 0:

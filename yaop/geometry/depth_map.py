@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from yaop.arrays import Floats, Floats32, Ints
 from yaop.geometry.camera import ground_sample_m
+from yaop.geometry.paging import peek
 from yaop.geometry.rays import Detail, at, detail_at, plane_at, ray_through, trace
 from yaop.geometry.sight import Sight
 from yaop.kernels import kernel
@@ -24,6 +25,7 @@ _SKYLINE = 4.0
 """Neighbours whose depths differ by this many times their spacing may have a skyline between them."""
 
 Flags = NDArray[np.uint8]
+"""0 or 1 for each point of a lattice, and eight zeros after each row."""
 
 
 class _Stage(NamedTuple):
@@ -72,6 +74,31 @@ def _settled(
 
 
 @kernel(_nrt=False, fastmath={"contract"})
+def _guess(above: Floats32, below: Floats32, line: Floats32) -> None:
+    """A finer row, midway between two coarse ones."""
+    half, last = np.float32(0.5), len(above) - 1
+    for col in range(last):
+        left, right = (above[col] + below[col]) * half, (above[col + 1] + below[col + 1]) * half
+        line[2 * col], line[2 * col + 1] = left, (left + right) * half
+    line[2 * last] = (above[last] + below[last]) * half
+
+
+@kernel(_nrt=False)
+def _doubtful_squares(upper: Flags, lower: Flags, last: int, squares: Ints) -> int:
+    """List the squares between two rows that have a wrong corner, and count them. Flags are read eight at a time."""
+    count = 0
+    for first in range(0, last + 1, 8):
+        above, below = upper.ctypes.data + np.uint64(first), lower.ctypes.data + np.uint64(first)
+        flags = peek(above, np.int64) | peek(below, np.int64)
+        flags |= peek(above + np.uint64(1), np.int64) | peek(below + np.uint64(1), np.int64)
+        if flags:
+            for ahead in range(8):
+                squares[np.uint64(count)] = first + ahead
+                count += flags >> 8 * ahead & 1
+    return count
+
+
+@kernel(_nrt=False, fastmath={"contract"})
 def _halve(
     table: Ints,
     coefficients: Floats,
@@ -80,42 +107,37 @@ def _halve(
     was_wrong: Flags,
     fine: Floats32,
     wrong: Flags,
+    squares: Ints,
     doubtful: Ints,
 ) -> bool:
     """Fill the next lattice, and flag its wrong guesses. Says whether it lacked no page."""
-    finished, half, last = True, np.float32(0.5), coarse.shape[1] - 1
+    finished, last, listed = True, coarse.shape[1] - 1, 0
     for row in range(len(fine)):
         above, below, line = coarse[row >> 1], coarse[row + 1 >> 1], fine[row]
         wrong[row] = 0
-        for col in range(last):
-            left, right = (above[col] + below[col]) * half, (above[col + 1] + below[col + 1]) * half
-            line[2 * col], line[2 * col + 1] = left, (left + right) * half
-        line[2 * last] = (above[last] + below[last]) * half
+        _guess(above, below, line)
 
-        # A point is in doubt if a corner of its square was wrong. Most stretches have none, and are passed at once.
-        upper, lower, count = was_wrong[row >> 1], was_wrong[min((row >> 1) + 1, len(coarse) - 1)], 0
-        for first in range(0, last + 1, 16):
-            any_wrong = np.uint8(0)
-            for ahead in range(16):
-                any_wrong |= upper[np.uint64(first + ahead)] | lower[np.uint64(first + ahead)]
-            if any_wrong | upper[first + 16] | lower[first + 16]:
-                for col in range(first, min(first + 16, last + 1)):
-                    doubt = int((upper[col] | upper[col + 1] | lower[col] | lower[col + 1]) > 0)
-                    doubtful[count] = 2 * col
-                    count += doubt & row
-                    doubtful[count] = 2 * col + 1
-                    count += doubt & (col < last)
+        if not row & 1:
+            upper, lower = was_wrong[row >> 1], was_wrong[min((row >> 1) + 1, len(coarse) - 1)]
+            listed = _doubtful_squares(upper, lower, last, squares)
+        count = 0
+        for index in range(listed):
+            col = squares[np.uint64(index)]
+            doubtful[np.uint64(count)] = 2 * col
+            count += row & 1
+            doubtful[np.uint64(count)] = 2 * col + 1
+            count += col < last
 
         y = row * stage.spacing_px + 0.5
         # With no branch on the outcome in this loop, the processor works on several points at once.
         failures = 0
         for index in range(count):
-            col = doubtful[index]
-            guess = line[col]
+            col = doubtful[np.uint64(index)]
+            guess = line[np.uint64(col)]
             if guess > 0:
                 better, good = _corrected(table, coefficients, stage, col * stage.spacing_px + 0.5, y, guess)
                 grazing = abs(better - guess) > _SKYLINE * stage.pixel * guess
-                line[col], doubtful[failures] = guess if good & grazing else better, col
+                line[np.uint64(col)], doubtful[np.uint64(failures)] = guess if good & grazing else better, col
                 failures += not good
         for col in doubtful[:failures]:
             a, b, c, d = above[col >> 1], above[col + 1 >> 1], below[col >> 1], below[col + 1 >> 1]
@@ -140,11 +162,11 @@ def lattice_of(sight: Sight) -> tuple[Floats, int]:
 
 def _finer(sight: Sight, stage: _Stage, coarse: Floats32, was_wrong: Flags) -> tuple[Floats32, Flags]:
     rows, cols = 2 * coarse.shape[0] - 1, 2 * coarse.shape[1] - 1
-    fine, wrong = np.empty((rows, cols), np.float32), np.empty((rows, cols + 16), np.uint8)
+    fine, wrong = np.empty((rows, cols), np.float32), np.empty((rows, cols + 8), np.uint8)
 
     def halved(table: Ints) -> bool:
-        doubtful = np.empty(cols + 2, np.int64)
-        return _halve(table, sight.grid_rays.coefficients, stage, coarse, was_wrong, fine, wrong, doubtful)
+        squares, doubtful = np.empty((2, cols + 2), np.int64)
+        return _halve(table, sight.grid_rays.coefficients, stage, coarse, was_wrong, fine, wrong, squares, doubtful)
 
     sight.surface.pages.serve(halved)
     return fine, wrong
@@ -153,7 +175,8 @@ def _finer(sight: Sight, stage: _Stage, coarse: Floats32, was_wrong: Flags) -> t
 def nearness_map(sight: Sight, lattice: Floats, spacing: int) -> Floats32:
     """1 / depth at each pixel's centre, and 0 where there is no ground. It is a little larger than the picture."""
     near = np.fmax(1 / lattice, 0).astype(np.float32)
-    wrong = np.ones((len(near), near.shape[1] + 16), np.uint8)
+    wrong = np.zeros((len(near), near.shape[1] + 8), np.uint8)
+    wrong[:, :-8] = 1
     pixel, cell_m = 1 / sight.camera.focal_px, sight.grid_rays.cell_m
     while spacing := spacing // 2:
         stage = _Stage(sight.detail, spacing, pixel, cell_m)

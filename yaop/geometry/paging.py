@@ -11,6 +11,8 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic
 
 from yaop.arrays import Ints
@@ -33,9 +35,30 @@ def peek(_: Any, address: Any, kind: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = context.get_value_type(signature.return_type).as_pointer()
-        return builder.load(builder.inttoptr(arguments[0], pointer), align=4)
+        return builder.load(builder.inttoptr(arguments[0], pointer), align=1)
 
     return kind.dtype(address, kind), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, address: Any) -> Any:
+    """Ask the processor to cache an address, which need not be valid."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, word = context.get_value_type(types.voidptr), context.get_value_type(types.int32)
+        shape = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
+        # To be read, at every level of the cache, as data.
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
+
+    return types.void(address), emit
+
+
+@kernel(_nrt=False, forceinline=True)
+def expect_around(address: int) -> None:
+    """Start fetching the cells two rows above and below a square, where the next rays would wait for memory."""
+    _prefetch(address - 8 * STRIDE)
+    _prefetch(address + 12 * STRIDE)
 
 
 @kernel(_nrt=False, forceinline=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from yaop.arrays import Floats, Floats32, Ints
-from yaop.geometry.paging import STRIDE, find_page, peek
+from yaop.geometry.paging import STRIDE, expect_around, find_page, peek
 from yaop.geometry.pyramid import SHIFT, SIDE
 from yaop.kernels import kernel
 
@@ -83,6 +83,7 @@ def detail_at(detail: Detail, depth: float) -> tuple[int, float, float]:
 def _cell(page: int, col: int, row: int) -> tuple[float, float, float, float]:
     """A cell's surface, as the coefficients of 1, u, v and uv."""
     address = page + 4 * ((row & SIDE - 1) * STRIDE + (col & SIDE - 1))
+    expect_around(address)
     h00, h10 = np.float64(peek(address, np.float32)), np.float64(peek(address + 4, np.float32))
     h01, h11 = peek(address + 4 * STRIDE, np.float32), peek(address + 4 * STRIDE + 4, np.float32)
     return h00, h10 - h00, h01 - h00, h11 - h10 - (h01 - h00)
