@@ -18,6 +18,7 @@ from yaop.formats.cells import parse_number
 from yaop.formats.inventory.areas import AreaRef, read_area
 from yaop.formats.plan import DEFAULT_SIZE, Plan, write_plan
 from yaop.geometry.camera import ground_sample_m
+from yaop.geometry.frame import neighbours_together
 from yaop.progress import log, track
 from yaop.records.rows import View, ViewKind
 
@@ -103,7 +104,9 @@ def _of_sites(
     if surface.has_relief:
         require_on_terrain(surface, sites)
     planner = SitePlanner(surface, **planning)
-    planned = [planner.plan(site) for site in track(sites, "Planning")]
+    order = neighbours_together([shape_of(site).bounds[:2] for site in sites]).tolist()
+    by_index = {index: planner.plan(sites[index]) for index in track(order, "Planning")}
+    planned = [by_index[index] for index in range(len(sites))]
     if cut := [site.name for site, found in zip(sites, planned, strict=True) if found.too_large]:
         log.warning(f'{len(cut):,} site(s), such as "{cut[0]}", are wider than the frame. Try --range fit.')
     if planner.fit_range and (points := sum(not shape_of(site).area for site in sites)):
@@ -147,7 +150,7 @@ def plan_views(
     views: str | Sequence[str] | None = None,
     dem: PathLike | None = None,
     range_m: float | str = PAPER_RANGE_M,
-    size: str | Sequence[int] = DEFAULT_SIZE,
+    size: str | int | Sequence[int] = DEFAULT_SIZE,
     fov_deg: float = PAPER_FOV_DEG,
     offset: float = 0.25,
     seed: int = 0,

@@ -9,8 +9,6 @@ from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import numpy as np
-
 from yaop.capture.recording import Recorder
 from yaop.capture.renderer import MIN_COVERAGE, Renderer, Skipped
 from yaop.dataset.projection import IMAGERY_GAPS
@@ -21,7 +19,7 @@ from yaop.formats.plan import read_plan
 from yaop.formats.rasters.elevation import Dem
 from yaop.formats.rasters.files import closing_rasters
 from yaop.formats.rasters.imagery import open_imagery
-from yaop.geometry.frame import to_wkb
+from yaop.geometry.frame import neighbours_together, to_wkb
 from yaop.geometry.sight import require_relief
 from yaop.kernels import THREADS
 from yaop.progress import log, track
@@ -46,14 +44,6 @@ class Rendered:
     skipped: int
     empty: list[str]
     underground: list[str]
-
-
-def _neighbours_together(views: Sequence[View]) -> list[View]:
-    """Along a Z-order curve, so that most of a view's tiles are still there from the last."""
-    places = np.array([(view.lon + 180, view.lat + 90) for view in views]).reshape(-1, 2)
-    cells = (places * (2**24 / 361)).astype(np.int64)
-    keys = sum(((cells >> bit & 1) << 2 * bit) @ np.array([1, 2]) for bit in range(24))
-    return [views[index] for index in np.argsort(keys, kind="stable")]
 
 
 def _in_turn(work: Callable[[View], Image | Skipped], views: Sequence[View]) -> Generator[Image | Skipped, None, None]:
@@ -130,7 +120,8 @@ def render(
         replacing=replace,
     )
     renderer, suffix = Renderer(texture, recorder.surface, shading=shading), ".png" if png else ".jpg"
-    views = _neighbours_together(recorder.pending(planned.views))
+    pending = recorder.pending(planned.views)
+    views = [pending[index] for index in neighbours_together([(view.lon, view.lat) for view in pending])]
     for view in views:
         if view.tilt:
             require_relief(recorder.surface, f'{plan}: the oblique view "{view.view_id}"')

@@ -22,9 +22,9 @@ ORTHO: Attitude = ("ortho", "ortho", 0, 0)
 MULTI: tuple[Attitude, ...] = tuple(("multi", f"h{h:03}t{t}", h, t) for h, t in MULTI_ATTITUDES)
 
 
-def parse_size(size: str | Sequence[int]) -> tuple[int, int]:
+def parse_size(size: str | int | Sequence[int]) -> tuple[int, int]:
     """A width and a height in pixels, from `1280x720`, `640` or a pair."""
-    text = size if isinstance(size, str) else "x".join(map(str, size))
+    text = str(size) if isinstance(size, str | int) else "x".join(map(str, size))
     if (found := re.fullmatch(r"\s*(\d{1,9})\s*(?:[xX×*,]\s*(\d{1,9})\s*)?", text)) is None:
         raise InputError(f'--size "{text}" is not a width and a height in pixels, such as 1280x720.')
     return int(found[1]), int(found[2] or found[1])

@@ -29,7 +29,7 @@ from yaop.records.rows import Site, View, ViewKind, stable_id
 
 FIT_SHARE = 0.35
 """With a fitted range, the share of the frame's shorter side that a site spans."""
-MIN_FITTED_RANGE_M = 100
+MIN_FITTED_RANGE_M = 100.0
 POINT_SHARE = 0.15
 """The share of that side that a bare point is taken to span."""
 

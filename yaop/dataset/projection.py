@@ -26,6 +26,8 @@ IMAGERY_GAPS = "imagery-gaps"
 """The flag of a rendered image that is black where the terrain has no imagery."""
 _BLACK = 8
 _BATCH = 64
+_DRAPED = 1024
+"""Outlines kept ready, at about 150 kB each. One oblique view of an earthquake's slides may show hundreds."""
 _FOOTPRINT_MARGIN = 0.03
 """Of a footprint's size. It is drawn through a lattice of pixels, and may cut off ground between them."""
 
@@ -57,7 +59,7 @@ class Projector:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self._surface = lru_cache(None)(lambda terrain_id: surface_of(dataset, terrain_id))
-        self._draped: Callable[[Surface, BaseGeometry], Draped] = lru_cache(256)(drape)
+        self._draped: Callable[[Surface, BaseGeometry], Draped] = lru_cache(_DRAPED)(drape)
 
     def sight(self, image: Image) -> Sight | None:
         """An image's camera over its terrain, or None if it has no camera."""

@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 from itertools import chain, filterfalse, islice, zip_longest
 from pathlib import Path
+from typing import Any
 
 from yaop import atomic
 from yaop.errors import InputError
@@ -23,12 +23,14 @@ MAX_CELLS = 50_000_000
 MAX_CSV_BYTES = 256 << 20
 HEADER_WITHIN_ROWS = 50
 _HEAD_CHARS = 1 << 17
+_BATCH_ROWS = 256
 
 # The default of 128 kB is less than a long outline takes as WKT.
 csv.field_size_limit(max(csv.field_size_limit(), 16 << 20))
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NEEDS_QUOTES = re.compile('[",\r\n]')
+_MAY_NEED_ESCAPE = re.compile(r"""[",\r\n]|\0['=+\-@\t]""")
 
 
 Required = Collection[str | tuple[str, ...]]
@@ -152,6 +154,14 @@ def _headings(row: list[str], upper: list[str], header: _Header) -> list[str]:
     ]
 
 
+def _move(rows: list[list[str]], columns: list[list[str]]) -> None:
+    """Empty rows into columns. Cells that repeat share one string, which spares most of a long table's memory."""
+    for column, cells in zip(columns, zip(*rows, strict=True), strict=False):
+        repeats = len(set(cells[:8])) < 8
+        column += map({cell: cell.strip() for cell in set(cells)}.__getitem__ if repeats else str.strip, cells)
+    rows.clear()
+
+
 def _below_header(place: str, top: list[list[str]], rest: Iterator[list[str]], header: _Header) -> Columns:
     above = next(index for index, row in enumerate(top) if not header.missing(row))
     if len(top[above]) > MAX_COLUMNS:
@@ -159,8 +169,7 @@ def _below_header(place: str, top: list[list[str]], rest: Iterator[list[str]], h
     headings = _headings(top[above], top[above - 1][:MAX_COLUMNS] if above else [], header)
     width = len(headings)
     last_row = min(MAX_ROWS, MAX_CELLS // width)
-    # One flat list, since a list kept for every row would keep the garbage collector busier than the reading does.
-    sheet, flat = Columns(place, [], {}, {}, {}), list[str]()
+    sheet, batch, columns = Columns(place, [], {}, {}, {}), list[list[str]](), [list[str]() for _ in headings]
     for number, row in enumerate(chain(top[above + 1 :], rest), above + 2):
         if number > last_row:
             raise _too_large(place)
@@ -173,9 +182,12 @@ def _below_header(place: str, top: list[list[str]], rest: Iterator[list[str]], h
             row = row[:width] + [""] * (width - len(row))
         if row[0].strip() or "".join(row).strip():
             sheet.numbers.append(number)
-            flat += row
-    for index, heading in enumerate(headings):
-        cells, name = list(map(str.strip, flat[index::width])), header.names.get(heading_key(heading))
+            batch.append(row)
+            if len(batch) == _BATCH_ROWS:
+                _move(batch, columns)
+    _move(batch, columns)
+    for index, (heading, cells) in enumerate(zip(headings, columns, strict=True)):
+        name = header.names.get(heading_key(heading))
         if name in sheet.cells and name in header.joined:
             pairs = zip(sheet.cells[name], cells, strict=True)
             sheet.cells[name] = ["; ".join(dict.fromkeys(filterfalse(is_blank, pair))) for pair in pairs]
@@ -248,12 +260,23 @@ def read_sheet(
     ]
 
 
-# Most cells repeat one just above them, and remembering those is twice as fast as the csv module.
-@lru_cache(256, typed=True)
 def _csv_cell(cell: object) -> str:
     text = "" if cell is None else str(cell)
     text = "'" + text if isinstance(cell, str) and _FORMULA.match(text) else text
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _csv_column(cells: Sequence[Any]) -> Iterable[str]:
+    """Most cells repeat, or are text that needs no escape. Seeing that is several times as fast as the csv module."""
+    distinct = set(cells)
+    if set(map(type, distinct)) == {str} and not _MAY_NEED_ESCAPE.search("\0".join(["", *distinct])):
+        return cells
+    return map({cell: _csv_cell(cell) for cell in distinct}.__getitem__, cells)
+
+
+def _csv_lines(rows: Iterator[Sequence[object]]) -> Iterator[str]:
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        yield "\r\n".join(map(",".join, zip(*map(_csv_column, zip(*batch, strict=True)), strict=True))) + "\r\n"
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -261,5 +284,5 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
     Excel reads UTF-8 only after a byte-order mark, and most scripts trip over one, so plain ASCII goes without.
     """
-    text = "\r\n".join([*(",".join(map(_csv_cell, row)) for row in chain([header], rows)), ""])
+    text = "".join(_csv_lines(chain([header], rows)))
     atomic.write_bytes(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))

@@ -9,7 +9,7 @@ import shapely
 from numpy.typing import ArrayLike
 from shapely.geometry.base import BaseGeometry
 
-from yaop.arrays import Floats
+from yaop.arrays import Floats, Ints
 
 _MAJOR_M = 6378137.0
 _MINOR_M = 6356752.314245179
@@ -88,3 +88,9 @@ def to_wkb(geometry: shapely.Geometry) -> bytes:
     """A geometry in degrees as it is stored: to about a centimetre, so that no machine's rounding enters a hash."""
     snapped = shapely.set_precision(shapely.make_valid(geometry, method="structure"), 1e-7)
     return shapely.to_wkb(shapely.normalize(snapped), byte_order=1, output_dimension=2)
+
+
+def neighbours_together(places: ArrayLike) -> Ints:
+    """The order of N longitudes and latitudes along a Z-order curve, so that each finds most of its tiles cached."""
+    cells = ((np.reshape(places, (-1, 2)) + np.array([180, 90])) * (2**24 / 361)).astype(np.int64)
+    return np.argsort(sum(((cells >> bit & 1) << 2 * bit) @ np.array([1, 2]) for bit in range(24)), kind="stable")
