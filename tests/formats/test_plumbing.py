@@ -16,8 +16,9 @@ from yaop.errors import InputError
 from yaop.formats.archive import unpacked
 from yaop.formats.bounded_parquet import require_bounded
 from yaop.formats.cells import date_readings, likely_days, parse_number
+from yaop.formats.json_rows import decode_loosely
 from yaop.formats.names import safe_name
-from yaop.formats.pictures import encode, probe, read_pixels
+from yaop.formats.pictures import probe, read_pixels
 from yaop.formats.sheets import read_sheet, write_csv
 from yaop.formats.text import read_json
 from yaop.formats.xml import parse_xml
@@ -134,9 +135,10 @@ def test_size_and_pixels_are_upright(kind):
     assert (picture.height_px, picture.width_px) == read_pixels(file.getvalue()).shape[:2] == (30, 20)
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png"])
-def test_an_image_cut_short_is_refused(suffix):
-    data = encode(np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8), suffix)
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "BMP"])
+def test_an_image_cut_short_is_refused(kind):
+    Image.fromarray(np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8)).save(file := io.BytesIO(), kind)
+    data = file.getvalue()
     with pytest.raises(InputError, match="cut short"):
         probe(data[: len(data) // 2], "here")
 
@@ -172,7 +174,7 @@ def test_short_rows_under_a_wide_header_count_as_full_ones(tmp_path, monkeypatch
     monkeypatch.setattr("yaop.formats.sheets.MAX_CELLS", 10_000)
     rows, path = [["name", "lat", *range(900)], *[["a"]] * 20], tmp_path / f"t{suffix}"
     if suffix == ".csv":
-        write_csv(path, rows[0], rows[1:])
+        path.write_text("\n".join(",".join(map(str, row)) for row in rows), encoding="utf-8")
     else:
         book = openpyxl.Workbook()
         list(map(book.active.append, rows))
@@ -204,3 +206,28 @@ def test_a_long_string_that_parquet_stores_once_is_counted_for_every_row(tmp_pat
     require_bounded(tmp_path / "a.parquet", max_bytes=20 << 20)
     with pytest.raises(InputError, match="unpacks to more"):
         require_bounded(tmp_path / "a.parquet", max_bytes=5 << 20)
+
+
+def test_damaged_parquet_metadata_does_not_abort_the_process(tmp_path):
+    pq.write_table(pa.table({"a": ["x", "y"], "b": [1.0, 2.0]}), tmp_path / "a.parquet", row_group_size=1)
+    data, refused = (tmp_path / "a.parquet").read_bytes(), 0
+    footer = len(data) - 8 - int.from_bytes(data[-8:-4], "little")
+    for at in range(footer, footer + 400):
+        (tmp_path / "a.parquet").write_bytes(data[:at] + b"\0" + data[at + 1 :])
+        try:
+            require_bounded(tmp_path / "a.parquet")
+        except InputError:
+            refused += 1
+    assert refused > 100
+
+
+def test_half_a_surrogate_pair_is_refused():
+    with pytest.raises(InputError, match="here is not valid JSON"):
+        decode_loosely(rb'["\ud800"]', list[str], "here")
+
+
+def test_deep_xml_in_a_workbook_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.xlsx", "w") as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", "<a>" * 300 + "</a>" * 300)
+    with pytest.raises(InputError, match=r"sheet1\.xml.*depth"):
+        read_sheet(tmp_path / "a.xlsx", COLUMNS, COLUMNS)

@@ -6,6 +6,7 @@ import typer
 from typer import Argument, Option
 
 from yaop.cli.options import (
+    BandsOption,
     ClassesOption,
     CreditOption,
     DatasetArgument,
@@ -15,6 +16,7 @@ from yaop.cli.options import (
     OutputDataset,
     OutputFolder,
     SplitOption,
+    StretchOption,
     UnverifiedOption,
     ViewsOption,
 )
@@ -37,6 +39,8 @@ def import_(
         Option(case_sensitive=False, help="Needed only where the source holds several."),
     ] = None,
     classes: ClassesOption = None,
+    bands: BandsOption = None,
+    stretch: StretchOption = None,
     split: Annotated[str | None, Option(help="Put every image in this split.")] = None,
     licence: LicenceOption = None,
     credit: CreditOption = None,
@@ -56,6 +60,8 @@ def import_(
         images=images,
         format=format,
         classes=classes,
+        bands=bands,
+        stretch=stretch,
         split=split,
         licence=licence,
         credit=credit,
@@ -66,7 +72,7 @@ def import_(
     named = ", ".join(done.classes[:8]) + (f" and {len(done.classes) - 8} more" if len(done.classes) > 8 else "")
     lines = [
         f"Read {done.images:,} images{_splits(done.splits)} and {done.labels:,} boxes as {done.format}.",
-        f"Classes: {named}." if named else "The images are not yet labelled.",
+        "The images are not yet labelled." if done.format == "images" else f"Classes: {named or 'none'}.",
         *(f"- {note}" for note in done.notes),
         f"Added {done.new_images:,} images and {done.new_labels:,} boxes to {done.dataset}.",
     ]

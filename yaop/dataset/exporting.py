@@ -9,12 +9,14 @@ from functools import partial
 from operator import call
 from pathlib import Path
 
+from pyarrow.fs import LocalFileSystem
+
 from yaop import atomic
 from yaop.dataset.intake import Shelves
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth import Unverified, choose_images, truth_of
 from yaop.errors import InputError
-from yaop.formats.labels.batches import for_each_file, read_whole, write_whole
+from yaop.formats.labels.batches import for_each_file, write_whole
 from yaop.formats.labels.coco_writer import write_coco
 from yaop.formats.labels.cvat import write_cvat
 from yaop.formats.labels.greying import greyed, greyed_suffix
@@ -33,6 +35,7 @@ class _Format:
     image_path: Callable[[Page], str] = image_path
 
 
+_FILES = LocalFileSystem()
 _GREYED = "greyed out"
 _FORMATS = {
     "coco": _Format(write_coco, "crowds"),
@@ -64,11 +67,14 @@ def _copy_image(store: Shelves, blobs: Iterable[str | None], target: str) -> boo
     """Whether there were pixels to copy. Not a hard link, since an edit through one would change the stored image."""
     for blob in filter(None, blobs):
         try:
-            data = read_whole(store.path(blob))
+            # Arrow gives up the GIL once for the whole file, and `shutil` at each system call.
+            _FILES.copy_file(store.path(blob), target)
         except FileNotFoundError:
-            continue
-        write_whole(target, data)
-        return True
+            # Windows says the same of a target whose path is too long.
+            if Path(store.path(blob)).exists():
+                raise
+        else:
+            return True
     return False
 
 
@@ -83,7 +89,7 @@ def _write(dataset: Dataset, truth: Truth, form: _Format, folder: Path, account:
     columns = (truth.images.arrow[column].to_pylist() for column in ("id", "name", "pixels", "recaptured"))
     rows = {image_id: row for image_id, *row in zip(*columns, strict=True)}
     jobs: list[Callable[[], bool | None]] = [partial(form.write, out)]
-    store, painted = Shelves(dataset.root), 0
+    store, painted = Shelves(dataset.root.resolve()), 0
     for page in out.pages:
         name, *blobs = rows[page.id]
         job: Callable[[str], bool] = partial(_copy_image, store, blobs)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from yaop.dataset.editing import edit_dataset, writable_root
-from yaop.dataset.intake import intake
+from yaop.dataset.intake import Intake, intake
 from yaop.dataset.manifest import is_dataset
 from yaop.dataset.merging import Incoming, merge
 from yaop.dataset.sources import local_path
@@ -21,6 +22,7 @@ from yaop.formats.labels.labelset import Account, Entry, LabelSet
 from yaop.formats.labels.opening import attach_images, open_source
 from yaop.formats.labels.outgoing import DECIMALS
 from yaop.formats.labels.recognition import read_labels, recognise
+from yaop.formats.pictures import Picture, encode
 from yaop.formats.split_names import split_named
 from yaop.geometry.boxes import area
 from yaop.records.boxes import Boxes
@@ -54,10 +56,9 @@ def _note_flaws(found: LabelSet, names: list[str], account: Account) -> None:
             account.note("Images that were not found and have no pixels yet (import again with --images)", name)
     xyxy, image = found.boxes.xyxy, found.boxes.image_id
     sizes = np.array(list(map(upright_size, found.entries))).reshape(-1, 2)[image]
+    outside = (xyxy[:, :2] < -1) | (xyxy[:, 2:] > sizes + 1)
     for finding, mask in {
-        "Boxes that reach outside their image, kept as they are": ((xyxy[:, :2] < -1) | (xyxy[:, 2:] > sizes + 1)).any(
-            1
-        ),
+        "Boxes that reach outside their image, kept as they are": outside.any(axis=1),
         "Boxes with no area, kept as they are": area(xyxy) == 0,
         "Boxes marked difficult, which count as truth (see --difficult)": found.difficult,
         "Ignored regions": found.boxes.crowd,
@@ -101,6 +102,32 @@ def _incoming(
     )
 
 
+@dataclass(frozen=True)
+class _Storing:
+    """Images are stored byte for byte, except those that no detector or browser would show as they are meant."""
+
+    blobs: Intake
+    bands: str | Sequence[int] | None
+    stretch: str | Sequence[float] | None
+
+    def converts(self, picture: Picture) -> bool:
+        return picture.deep or (picture.suffix == ".tif" and bool(self.bands))
+
+    def put(self, data: bytes, picture: Picture, place: str) -> str:
+        if self.converts(picture):
+            from yaop.formats.deep_pictures import deep_pixels
+            from yaop.formats.rasters.imagery import colours_of
+
+            data = encode(deep_pixels(data, place, colours_of(self.bands, self.stretch)), picture.suffix)
+        return self.blobs.put(data, picture.suffix)
+
+    def note(self, entries: list[Entry], account: Account) -> None:
+        how = "" if self.stretch else ", each stretched over its own values (see --stretch)"
+        for entry in entries:
+            if entry.picture and self.converts(entry.picture):
+                account.note(f"Images of more bits or bands, stored as 8-bit RGB{how}", entry.file or entry.place)
+
+
 def _checked_split(split: str | None) -> Split | None:
     if split is not None and split_named(split) is None:
         raise InputError(f'"{split}" is not a split. Choose from train, val and test.')
@@ -114,6 +141,8 @@ def import_dataset(
     images: str | os.PathLike[str] | None = None,
     format: str | None = None,
     classes: Classes | None = None,
+    bands: str | Sequence[int] | None = None,
+    stretch: str | Sequence[float] | None = None,
     split: str | None = None,
     licence: str | None = None,
     credit: str | None = None,
@@ -125,13 +154,17 @@ def import_dataset(
 
     A source with an error changes nothing, and importing the same source again adds nothing.
     """
+    if coordinates not in (None, "image", "declared") or difficult not in ("truth", "ignore"):
+        raise InputError('coordinates is "image" or "declared", and difficult is "truth" or "ignore".')
     root, one_split, account = writable_root(output, create=True), _checked_split(split), Account()
     if is_dataset(path := local_path(source)):
         raise InputError(f"{source} is a yaop dataset already. To add it to another, export it and import that.")
     with open_source(path, None if images is None else Path(images), account) as tree, intake(root) as blobs:
         kind, paths = recognise(tree, format)
         found = read_labels(tree, kind, paths, account, classes)
-        attach_images(found, tree, coordinates, account, blobs.put)
+        storing = _Storing(blobs, bands, stretch)
+        attach_images(found, tree, coordinates, account, storing.put)
+        storing.note(found.entries, account)
         if not found.entries:
             raise InputError(f"{source} has no images to import.")
         if difficult == "ignore":

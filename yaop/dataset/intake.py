@@ -1,15 +1,13 @@
 """Many blobs at once. Those of an import enter the dataset only if all of it succeeds."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from yaop import atomic
 from yaop.dataset.blobs import blob_name, blob_path
-from yaop.formats.labels.batches import write_whole
+from yaop.formats.labels.batches import read_whole, write_whole
 
 
 class Shelves:
@@ -17,16 +15,19 @@ class Shelves:
 
     def __init__(self, root: Path, *, create: bool = False) -> None:
         self._root, self._create = root, create
-        self._folders: dict[str, str] = {}
+        self._top = f"{root / 'blobs'}{os.sep}"
+        self._made: set[str] = set()
 
     def path(self, name: str) -> str:
         """Where a blob is, or would be. Any name that could lead elsewhere goes to `blob_path`, which refuses it."""
-        if name[:2] not in self._folders or not name.replace(".", "", 1).isalnum():
-            folder = blob_path(self._root, name).parent
-            if self._create:
-                folder.mkdir(parents=True, exist_ok=True)
-            self._folders[name[:2]] = f"{folder}{os.sep}"
-        return self._folders[name[:2]] + name
+        if not (name[:2].isalnum() and name.replace(".", "", 1).isalnum()):
+            return str(blob_path(self._root, name))
+        folder = self._top + name[:2]
+        if self._create and folder not in self._made:
+            with suppress(FileExistsError):
+                os.mkdir(folder)  # noqa: PTH102
+            self._made.add(folder)
+        return folder + os.sep + name
 
 
 class Intake:
@@ -35,13 +36,20 @@ class Intake:
     def __init__(self, root: Path, staging: Path) -> None:
         self._root, self._staging = root, staging
         self._first = not (root / "blobs").exists()
-        self._shelves = Shelves(staging, create=True)
+        self._stored, self._shelves = Shelves(root), Shelves(staging, create=True)
         self._names: set[str] = set()
+
+    def _has(self, name: str, data: bytes) -> bool:
+        """The content is compared, so that importing a source again mends a damaged file."""
+        try:
+            return read_whole(self._stored.path(name)) == data
+        except FileNotFoundError:
+            return False
 
     def put(self, data: bytes, suffix: str) -> str:
         """Hold content, and return the name that it will have. It is safe from many threads."""
         name = blob_name(data, suffix)
-        if self._first or not blob_path(self._root, name).exists():
+        if self._first or not self._has(name, data):
             write_whole(self._shelves.path(name), data)
             self._names.add(name)
         return name
@@ -55,19 +63,18 @@ class Intake:
                 return
         for name in self._names.intersection(used):
             (path := blob_path(self._root, name)).parent.mkdir(parents=True, exist_ok=True)
-            blob_path(self._staging, name).replace(path)
+            atomic.move(blob_path(self._staging, name), path)
 
 
 @contextmanager
 def intake(root: Path) -> Iterator[Intake]:
     """Whatever the block does not admit is removed, and so is a dataset's folder that was made in vain."""
     made = not root.exists()
-    root.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=atomic.PARTIAL_PREFIX, dir=root))
     try:
-        yield Intake(root, staging)
+        with atomic.scratch_folder(root) as staging:
+            (staging / "blobs").mkdir()
+            yield Intake(root, staging)
     finally:
-        shutil.rmtree(staging, ignore_errors=True)
         if made:
             with suppress(OSError):
                 root.rmdir()

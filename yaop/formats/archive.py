@@ -33,12 +33,12 @@ def _declared_entries(path: Path) -> int:
     return int.from_bytes(end[32:40], "little") if end.startswith(b"PK\6\6") else 0
 
 
-def _checked_entries(path: Path, archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+def _checked_entries(path: Path, archive: zipfile.ZipFile, free_bytes: int) -> list[zipfile.ZipInfo]:
     entries = archive.infolist()
     _require_few(path, len(entries))
     # zipfile inflates no more than an entry's declared size. It sets bzip2 and LZMA no such bound.
     size = sum(entry.file_size for entry in entries)
-    if size > FREE_BYTES + MAX_EXPANSION * path.stat().st_size:
+    if size > free_bytes + MAX_EXPANSION * path.stat().st_size:
         raise InputError(f"{path} would unpack to {size / 2**20:,.0f} MB, over {MAX_EXPANSION} times its size.")
     seen = set()
     for entry in entries:
@@ -60,12 +60,14 @@ def _checked_entries(path: Path, archive: zipfile.ZipFile) -> list[zipfile.ZipIn
 
 
 @contextmanager
-def open_zip(path: Path, encoding: str | None = None) -> Iterator[tuple[zipfile.ZipFile, list[zipfile.ZipInfo]]]:
+def open_zip(
+    path: Path, encoding: str | None = None, free_bytes: int = FREE_BYTES
+) -> Iterator[tuple[zipfile.ZipFile, list[zipfile.ZipInfo]]]:
     """An archive that keeps within the limits, and its entries. `encoding` is that of names not marked as UTF-8."""
     _require_few(path, _declared_entries(path))
     try:
         with zipfile.ZipFile(path, metadata_encoding=encoding) as archive:
-            yield archive, _checked_entries(path, archive)
+            yield archive, _checked_entries(path, archive, free_bytes)
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise InputError(f"{path} is not a readable zip archive: {error}.") from None
 

@@ -22,8 +22,14 @@ def require_bounded(path: Path, *, max_values: int = MAX_SHARD_VALUES, max_bytes
         f"{path} unpacks to more than the limit of {max_values:,} rows and {max_bytes / 2**20:,.0f} MB."
     )
     try:
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path, pre_buffer=True) as file:
             groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+            if file.metadata.num_rows > max_values or sum(group.total_byte_size for group in groups) > max_bytes:
+                raise too_large
+            # Asking for a damaged chunk's metadata aborts the process, whereas reading a row raises an error for any
+            # chunk of its columns. A row of a list has no bound yet, so lists are not read.
+            flat = [column.path for column in file.schema if column.max_repetition_level == 0]
+            next(file.iter_batches(batch_size=1, columns=flat), None)
             columns = [[group.column(index) for group in groups] for index in range(file.metadata.num_columns)]
             if sum(chunk.total_uncompressed_size for column in columns for chunk in column) > max_bytes or any(
                 sum(chunk.num_values for chunk in column) > max_values for column in columns
@@ -31,11 +37,10 @@ def require_bounded(path: Path, *, max_values: int = MAX_SHARD_VALUES, max_bytes
                 raise too_large
             # The footer counts a repeated string once. No string is longer than its chunk, which bounds a batch.
             texts = [chunk for column in columns for chunk in column if _may_repeat(chunk)]
-            if not texts and 8 * sum(chunk.num_values for column in columns for chunk in column) <= max_bytes:
-                return
             longest, unpacked = max((chunk.total_uncompressed_size for chunk in texts), default=0), 0
             for batch in file.iter_batches(batch_size=min(_BATCH_BYTES // (longest + 1) + 1, 4096)):
                 if (unpacked := unpacked + batch.nbytes) > max_bytes:
                     raise too_large
-    except (pa.ArrowException, OSError) as error:
+                batch.validate(full=True)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}.") from None

@@ -79,7 +79,10 @@ def decode_loosely(data: bytes, kind: type[T], place: object) -> T:
         except msgspec.ValidationError:
             raise
         except msgspec.DecodeError:
-            return msgspec.convert(json.loads(text), kind, strict=False)
+            loose = json.loads(text)
+            # Unlike msgspec, json lets half of a surrogate pair through, which no table could store.
+            json.dumps(loose, ensure_ascii=False).encode()
+            return msgspec.convert(loose, kind, strict=False)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
         where = re.sub(r"\[(\d+)\]", _counted_from_one, path.rstrip("`")).replace(".", ", ")

@@ -1,26 +1,40 @@
 """Image files: their upright size, their pixels, and new ones."""
 
 import io
+import logging
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from yaop.arrays import Pixels
 from yaop.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 MAX_PIXELS = 170_000_000
 JPEG_QUALITY = 95
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"})
 
 _SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "PNG": ".png", "TIFF": ".tif", "BMP": ".bmp", "WEBP": ".webp"}
+_TOO_LARGE = f"has more than {MAX_PIXELS / 1e6:.0f} megapixels, which is the limit for an image."
 
-# Pillow warns from half of its limit, and ours is checked below.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+_EXIF_ORIENTATION = 0x0112
+_TIFF_BITS, _TIFF_BANDS, _TIFF_STRIPS, _TIFF_TILES = 258, 277, (273, 279), (324, 325)
+_JPEG_FRAMES, _JPEG_SCAN = (0xC0, 0xC1, 0xC2), 0xDA
+# JFIF, the colour profile, Photoshop's and Adobe's notes, comments and the coding tables: none turns the image.
+_JPEG_HARMLESS = frozenset({0xE0, 0xE2, 0xED, 0xEE, 0xFE, 0xDB, 0xC4, 0xDD})
+
+# Pillow warns from half of its limit on size and of flawed EXIF, and logs a TIFF that it leaves to GDAL.
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
+warnings.filterwarnings("ignore", "Image size .* could be decompression bomb")
+logging.getLogger("PIL").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -32,76 +46,122 @@ class Picture:
     """Upright, after any EXIF rotation."""
     suffix: str
     """Of its true format, whatever its name says."""
-    orientation: int
+    orientation: int = 1
     """EXIF's; 1 is upright as stored."""
+    deep: bool = False
+    """See `is_deep`."""
+
+
+def require_pixels_within_limit(width_px: int, height_px: int, place: object) -> None:
+    """Refuse an image that is too large to decode."""
+    if width_px * height_px > MAX_PIXELS:
+        raise InputError(f"{place} {_TOO_LARGE}")
 
 
 @contextmanager
-def open_picture(source: bytes | Path, place: object) -> Iterator[Image.Image]:
+def open_picture(source: bytes | Path, place: object) -> Iterator["Image"]:
     """An image with only its header read. Damage met inside the block is reported as bad input."""
-    too_large = f"{place} has more than {MAX_PIXELS / 1e6:.0f} megapixels, which is the limit for an image."
+    from PIL import Image, UnidentifiedImageError
+
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
         try:
             with Image.open(file, formats=["JPEG", "PNG", "TIFF", "BMP", "WEBP"]) as image:
-                if image.width * image.height > MAX_PIXELS:
-                    raise InputError(too_large)
+                require_pixels_within_limit(*image.size, place)
                 yield image
+        except InputError:
+            raise
         except Image.DecompressionBombError:
-            raise InputError(too_large) from None
+            raise InputError(f"{place} {_TOO_LARGE}") from None
         except UnidentifiedImageError:
-            file.seek(0)
-            if file.read(2) in (b"II", b"MM"):
-                raise InputError(
-                    f"{place} is a TIFF that is damaged, or whose bands are not those of an RGB picture. "
-                    "Make one with, for example, `gdal_translate -of PNG -ot Byte -scale -b 1 -b 2 -b 3`."
-                ) from None
             raise InputError(f"{place} is not a JPEG, PNG, TIFF, BMP or WebP image.") from None
-        except (OSError, SyntaxError, EOFError) as error:
+        except (OSError, SyntaxError, EOFError, ValueError, TypeError, OverflowError, struct.error) as error:
             raise InputError(f"{place} is a damaged image: {error}.") from None
 
 
+def is_deep(data: bytes) -> bool:
+    """Whether a PNG or TIFF file has more than 8 bits or other bands than a photo, which Pillow would cut off."""
+    if data[:2] not in (b"II", b"MM"):
+        return data[1:4] == b"PNG" and data[24:25] == b"\x10"
+    try:
+        with open_picture(data, "") as image:
+            tags = image.getexif()
+            return bool(np.max(tags.get(_TIFF_BITS, 1)) > 8) or (image.mode == "L" and tags.get(_TIFF_BANDS, 1) > 1)
+    except InputError:
+        return True
+
+
+def _plain_jpeg(data: bytes) -> Picture | None:
+    """A whole 8-bit JPEG with no EXIF or XMP. Pillow's parsing would be a third of an import's time."""
+    if data[:2] == b"\xff\xd8" and data[-2:] == b"\xff\xd9":
+        at, width, height = 2, 0, 0
+        while at + 10 < len(data) and data[at] == 0xFF:
+            marker, length, bits, rows, columns, bands = struct.unpack_from(">BHBHHB", data, at + 1)
+            if marker == _JPEG_SCAN and 0 < width * height <= MAX_PIXELS:
+                return Picture(width, height, ".jpg")
+            if marker in _JPEG_FRAMES and bits == 8 and bands in (1, 3):
+                width, height = columns, rows
+            elif marker not in _JPEG_HARMLESS:
+                break
+            at += 2 + length
+    return None
+
+
+def _is_whole(image: "Image", data: bytes, suffix: str) -> bool:
+    if suffix == ".png":
+        return data.rfind(b"IEND") > 0
+    if suffix == ".tif":
+        tags = image.getexif()
+        starts, sizes = (tags.get(tag, 0) for tag in (_TIFF_TILES if _TIFF_TILES[0] in tags else _TIFF_STRIPS))
+        return bool(np.add(starts, sizes).max() <= len(data))
+    # Phones append video to a whole JPEG, and its bytes may look like a scan with no end. So only decoding tells.
+    if suffix == ".bmp" or (suffix == ".jpg" and data.rfind(b"\xff\xd9") < data.rfind(b"\xff\xda")):
+        try:
+            image.load()
+        except OSError:
+            return False
+    return True
+
+
 def probe(data: bytes, place: object) -> Picture:
-    """An image's size and format, without decoding it. A JPEG or PNG that was cut short is refused."""
+    """An image's size and format, as a rule without decoding it. A file that was cut short is refused."""
+    if picture := _plain_jpeg(data):
+        return picture
+    if is_deep(data):
+        from yaop.formats.deep_pictures import deep_size
+
+        return Picture(*deep_size(data, place), ".png" if data[1:4] == b"PNG" else ".tif", deep=True)
     with open_picture(data, place) as image:
-        suffix = _SUFFIXES[str(image.format)]
+        suffix, (width, height) = _SUFFIXES[str(image.format)], image.size
+        if not _is_whole(image, data, suffix):
+            raise InputError(f"{place} is a damaged image: the file is cut short.")
         # A PNG's getexif decodes the pixels, in case the EXIF follows them.
-        has_exif = suffix != ".png" or b"eXIf" in data
-        # Pillow gives a TIFF's size upright already.
-        (width, height), turned = image.size, suffix != ".tif"
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if has_exif else 1
-    if (suffix == ".jpg" and data.rfind(b"\xff\xd9") < data.rfind(b"\xff\xda") and not _decodes(data)) or (
-        suffix == ".png" and data.rfind(b"IEND") < 0
-    ):
-        raise InputError(f"{place} is a damaged image: the file is cut short.")
-    if turned and orientation in (5, 6, 7, 8):
+        orientation = image.getexif().get(_EXIF_ORIENTATION, 1) if suffix != ".png" or b"eXIf" in data else 1
+    # Pillow gives a TIFF's size upright already.
+    if suffix != ".tif" and orientation in (5, 6, 7, 8):
         width, height = height, width
     return Picture(width, height, suffix, orientation if orientation in range(1, 9) else 1)
 
 
-def _decodes(data: bytes) -> bool:
-    # Phones append video to a whole JPEG, and its bytes may look like a scan with no end.
-    try:
-        read_pixels(data)
-    except InputError:
-        return False
-    return True
-
-
 def read_pixels(source: bytes | Path, place: object = None) -> Pixels:
-    """The upright RGB pixels of a file or its bytes. Deeper images are stretched over 8 bits."""
-    with open_picture(source, place or (source if isinstance(source, Path) else "the file")) as image:
+    """The upright RGB pixels of a file or its bytes. A deep picture is stretched over 8 bits, as import stores it."""
+    from PIL import ImageOps
+
+    place = place or (source if isinstance(source, Path) else "the file")
+    data = source if isinstance(source, bytes) else source.read_bytes()
+    if is_deep(data):
+        from yaop.formats.deep_pictures import deep_pixels
+
+        return deep_pixels(data, place)
+    with open_picture(data, place) as image:
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode[0] in "IF":
-            deep = np.nan_to_num(np.asarray(image, np.float32))
-            grey = (deep - deep.min()) * (255 / max(float(np.ptp(deep)), 1e-12))
-            return np.repeat(grey.round().astype(np.uint8)[..., None], 3, axis=2)
         return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def encode(pixels: Pixels, suffix: str = ".jpg", quality: int = JPEG_QUALITY) -> bytes:
-    """RGB or RGBA pixels as a `.jpg` or `.png` file with no transparency."""
+    """RGB or RGBA pixels as a `.jpg`, `.png` or `.tif` file with no transparency."""
     # OpenCV, unlike Pillow, lets other threads run while it encodes.
     import cv2
 
     bgr = cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGR if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR)
-    return cv2.imencode(suffix, bgr, [] if suffix == ".png" else [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+    options = [] if suffix in (".png", ".tif") else [cv2.IMWRITE_JPEG_QUALITY, quality]
+    return cv2.imencode(suffix, bgr, options)[1].tobytes()

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import unicodedata
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,6 +23,7 @@ MAX_COLUMNS = 1_000
 MAX_CELLS = 50_000_000
 MAX_CSV_BYTES = 256 << 20
 HEADER_WITHIN_ROWS = 50
+_XLSX_FREE_BYTES = 16 << 20
 _HEAD_CHARS = 1 << 17
 _BATCH_ROWS = 256
 
@@ -102,8 +104,16 @@ def _too_large(place: str) -> InputError:
 def _workbook_tables(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
     import openpyxl
 
+    from yaop.formats.xml import require_shallow
+
+    # It warns of styles and extensions that it could not write back.
+    warnings.filterwarnings("ignore", module="openpyxl")
     data, cells = read_bytes(path), 0
-    with open_zip(path):
+    with open_zip(path, free_bytes=_XLSX_FREE_BYTES) as (archive, entries):
+        for entry in entries:
+            if entry.filename.startswith("xl/") and entry.filename.endswith((".xml", ".rels")):
+                with archive.open(entry) as part:
+                    require_shallow(part, f"{path}, {entry.filename}")
         try:
             for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
                 # Some programs declare a size that is too small, which would cut rows off.

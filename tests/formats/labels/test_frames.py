@@ -4,7 +4,6 @@ from PIL import Image
 
 import yaop
 from tests.formats.labels.sources import boxes, column, noted, picture, voc
-from yaop.formats.labels.headers import quick_probe
 from yaop.formats.pictures import probe, read_pixels
 
 
@@ -52,6 +51,6 @@ def test_boxes_that_fit_both_sizes_are_not_guessed(source, out, load, coordinate
 def test_the_quick_probe_agrees_with_pillow(tmp_path, mode, options):
     Image.new(mode, (300, 7)).save(tmp_path / "a.jpg", **options)
     data = (tmp_path / "a.jpg").read_bytes()
-    assert quick_probe(data, "a") == probe(data, "a")
+    assert probe(data, "a") == probe(data + b"a trailer, which only Pillow reads past", "a")
     with pytest.raises(yaop.InputError, match="damaged"):
-        quick_probe(data[:-20], "a")
+        probe(data[:-20], "a")

@@ -161,3 +161,40 @@ def test_the_real_landslide_sets_import_despite_their_flaws(real_data, out, name
     assert (list(result.splits.values()), result.labels) == (splits, labels)
     assert noted(result, flaw)
     assert not noted(result, "outside their image")
+
+
+def test_importing_again_mends_a_damaged_image(source, out, load):
+    labelled(source, "a", BOX)
+    load()
+    next(out.glob("blobs/*/*.jpg")).write_bytes(b"")
+    load()
+    assert next(out.glob("blobs/*/*.jpg")).read_bytes() == (source / "a.jpg").read_bytes()
+
+
+def test_editing_a_source_or_an_export_in_place_leaves_the_stored_image(tmp_path, source, out, load):
+    original = (labelled(source, "a", BOX) / "a.jpg").read_bytes()
+    load()
+    yaop.export_dataset(out, tmp_path / "export", format="coco")
+    for path in (source / "a.jpg", tmp_path / "export/images/default/a.jpg"):
+        with path.open("r+b") as file:
+            file.write(b"edited")
+    assert next(out.glob("blobs/*/*.jpg")).read_bytes() == original
+
+
+def test_vocs_lists_are_found_from_its_annotations(source, out, load):
+    picture(source / "JPEGImages/a.jpg")
+    voc(source / "Annotations/a.xml", BOX)
+    write(source / "ImageSets/Main/test.txt", "a\n")
+    assert load("Annotations").splits == {"test": 1}
+
+
+def test_a_name_that_windows_reserves_is_exported_under_another(tmp_path, source, out, load):
+    coco(source / "labels.json", {1: "nul.v2.jpg"}, [])
+    load()
+    yaop.export_dataset(out, tmp_path / "export", format="voc")
+    assert [path.name for path in (tmp_path / "export/Annotations").iterdir()] == ["nul-v2.xml"]
+
+
+def test_any_space_in_a_class_is_a_plain_one(source, load):
+    labelled(source, "a", ("rock fall", 1, 2, 3, 4), ("rock\xa0fall", 5, 6, 7, 8), ("rock\n  fall", 2, 4, 6, 8))
+    assert load().classes == ["rock fall"]

@@ -3,8 +3,7 @@ import pytest
 from PIL import Image
 
 import yaop
-from tests.capture.scenes import write_raster
-from tests.formats.labels.sources import boxes, column, picture
+from tests.formats.labels.sources import boxes, column, picture, write
 
 BOXES = [("landslide", 8, 16, 32, 40), ("landslide", 56, 48, 72, 64)]
 
@@ -17,6 +16,7 @@ def mask(path, first=255, second=255, dtype=np.uint8):
     Image.fromarray(values).save(path)
 
 
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 @pytest.mark.parametrize(
     ("image", "mask_path", "value", "dtype"),
     [
@@ -77,8 +77,41 @@ def test_a_mask_of_another_size_is_scaled_to_its_image(source, out, load):
     assert boxes(out)["a.png"][0] == ("landslide", 16, 32, 64, 80)
 
 
-def test_a_multispectral_image_is_refused_with_a_way_out(source, load):
-    mask(source / "mask/1.png")
-    write_raster(source / "img/1.tif", lambda east, _: np.ones((4, *east.shape)), cell_m=100, dtype="uint16")
-    with pytest.raises(yaop.InputError, match="gdal_translate"):
-        load()
+def test_labelmes_folders_each_number_their_own_classes(source, out, load):
+    for folder, names, values in (("train/a_json", "rock\nsoil", (1, 2)), ("val/b", "soil", (1, 1))):
+        picture(source / folder / "img.png")
+        picture(source / folder / "label_viz.png")
+        mask(source / folder / "label.png", *values)
+        write(source / folder / "label_names.txt", f"_background_\n{names}\n")
+        write(source / folder / "info.yaml", "label_names: []")
+    assert load().notes == []
+    assert {name: [box[0] for box in rows] for name, rows in boxes(out).items()} == {
+        "a.png": ["rock", "soil"],
+        "b.png": ["soil", "soil"],
+    }
+    assert column(out, "split") == {"a.png": "train", "b.png": "val"}
+
+
+@pytest.mark.parametrize("step", [2, 21])
+def test_objects_numbered_with_gaps_are_not_taken_for_a_soft_edge(source, load, step):
+    picture(source / "images/a.png")
+    values = np.zeros((80, 100), np.uint8)
+    for number in range(1, 13):
+        values[10:20, 7 * number : 7 * number + 5] = step * number
+    Image.fromarray(values).save(source / "images/a_mask.png")
+    assert load(classes="landslide").labels == 12
+
+
+def test_a_soft_edge_with_every_grey_is_one_patch(source, out, load):
+    picture(source / "a.png")
+    distance = np.hypot(*(np.indices((80, 100)) - 40.3) * [[[1]], [[0.97]]])
+    Image.fromarray(np.clip((36 - distance) * 20, 0, 255).astype(np.uint8)).save(source / "a_mask.png")
+    assert load().labels == 1
+
+
+@pytest.mark.parametrize("paint", [(0, 0, 0, 255), (255, 0, 0, 255)])
+def test_a_transparent_layer_is_a_mask(source, out, load, paint):
+    picture(source / "a.png")
+    mask(source / "a_mask.png", paint, paint)
+    load()
+    assert boxes(out) == {"a.png": BOXES}

@@ -99,3 +99,26 @@ def test_an_empty_name_does_not_shift_the_classes_and_accents_have_one_spelling(
         load()
     write(source / "data.yaml", "names: [e\u0301boulis]\n")
     assert load().classes == ["\u00e9boulis"]
+
+
+@pytest.mark.parametrize("text", ["", "\ufeff\r\n"])
+def test_a_lone_empty_file_means_that_the_image_is_empty(source, out, load, text):
+    picture(source / "a.jpg")
+    write(source / "a.txt", text)
+    assert load().format == "yolo"
+    assert column(out, "reviewed") == {"a.jpg": True}
+
+
+def test_an_image_may_be_named_like_a_licence(source, out, load):
+    picture(source / "licensed_area.jpg")
+    write(source / "licensed_area.txt", ROW)
+    write(source / "LICENSE.txt", "1 2 3")
+    assert load(classes="yes,no").labels == 1
+
+
+def test_keypoints_do_not_pass_for_a_polygon(source, load):
+    picture(source / "a.jpg")
+    write(source / "a.txt", "0 0.5 0.5 0.2 0.2 0.4 0.4\n")
+    write(source / "data.yaml", "names: [slide]\nkpt_shape: [1, 2]\n")
+    with pytest.raises(yaop.InputError, match="keypoints"):
+        load()

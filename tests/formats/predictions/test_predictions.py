@@ -192,3 +192,18 @@ def test_the_four_real_forms_give_the_same_boxes(real_data):
         in_order = sorted(found, key=lambda row: (*row[:2], *np.round(row[2:6], 1), row[6]))
         assert (np.array(in_order)[:, :2] == np.array(expected)[:, :2]).all()
         assert np.abs(np.array(in_order)[:, 2:] - np.array(expected)[:, 2:]).max() < 1e-3
+
+
+def test_a_comma_is_a_decimal_one_only_if_the_scores_have_no_point(tmp_path, truth):
+    header = "image;class;score;x1;y1;x2;y2\n"
+    assert rows(read_predictions(write(tmp_path / "p.csv", header + "a.jpg;soil;0,5;1,200;2;3;4"), truth))[0][2] == 1.2
+    with pytest.raises(InputError, match=r"row 2: x1 .* may mean 1200 or 1\.200"):
+        read_predictions(write(tmp_path / "p.csv", header + "a.jpg;soil;0.5;1,200;2;1,300;4"), truth)
+
+
+def test_a_list_is_not_replaced_if_its_threshold_cannot_be_written(tmp_path):
+    write(tmp_path / "p.json", [GOOD])
+    (tmp_path / "p.meta.json").mkdir()
+    with pytest.raises(InputError, match="is a folder"):
+        write_predictions(tmp_path / "p.json", Predictions(Boxes.of([]), 0.3))
+    assert json.loads((tmp_path / "p.json").read_bytes()) == [GOOD]

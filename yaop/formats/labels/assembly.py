@@ -1,7 +1,7 @@
 """From what a reader found to the rows of a dataset: names, ids and splits."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -28,11 +28,12 @@ def entry_names(entries: Sequence[Entry], account: Account) -> list[str]:
     if len(set(names)) == len(names):
         return names
     counts, taken = Counter(names), set(names)
+    numbers: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(1))
     for index, entry in enumerate(entries):
         if counts[names[index]] > 1:
             account.note("Images that share a name, told apart by their folder", names[index])
             stem, suffix = split_suffix(image_name(entry.path, keep_split=True))
-            numbered = (f"{stem}{f'-{number}' if number > 1 else ''}{suffix}" for number in count(1))
+            numbered = (f"{stem}{f'-{number}' if number > 1 else ''}{suffix}" for number in numbers[stem + suffix])
             names[index] = next(name for name in numbered if name not in taken)
             taken.add(names[index])
     return names

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from yaop.errors import InputError
-from yaop.formats.text import MAX_FILE_BYTES
+from yaop.formats.text import require_size
 from yaop.progress import track
 
 Item = TypeVar("Item")
@@ -20,8 +19,7 @@ def read_whole(path: str) -> bytes:
     """A file's bytes. `open` makes twice the system calls, and at each one the threads hand over the GIL."""
     file = os.open(path, os.O_RDONLY | _BINARY)
     try:
-        if (size := os.fstat(file).st_size) > MAX_FILE_BYTES:
-            raise InputError(f"{path} has {size / 2**20:,.0f} MB, and the limit is {MAX_FILE_BYTES >> 20:,} MB.")
+        require_size(size := os.fstat(file).st_size, path)
         data = os.read(file, size)
         while len(data) < size and (more := os.read(file, size - len(data))):
             data += more
@@ -36,13 +34,21 @@ def write_whole(path: str, data: bytes) -> None:
     try:
         while rest:
             rest = rest[os.write(file, rest) :]
+    except OSError as error:
+        error.filename = path
+        raise
     finally:
         os.close(file)
 
 
 def for_each_file(work: Callable[[Item], Result], items: Sequence[Item], description: str) -> list[Result]:
     """The results in order. Items go to the threads in batches, since a handover costs as much as a small file."""
-    batches = [items[start : start + _BATCH] for start in range(0, len(items), _BATCH)]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    threads = min(os.cpu_count() or 1, 8)
+    size = min(len(items) // (4 * threads) + 1, _BATCH)
+    batches = [items[start : start + size] for start in range(0, len(items), size)]
+    pool = ThreadPoolExecutor(threads)
+    try:
         done = pool.map(lambda batch: list(map(work, batch)), batches)
         return [result for results in track(done, description, len(batches)) for result in results]
+    finally:
+        pool.shutdown(cancel_futures=True)

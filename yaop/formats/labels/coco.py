@@ -140,13 +140,14 @@ def _positions(used: Floats | Ints, known: list[int], place: str, what: str, tab
 def _class_positions(categories: list[CocoCategory], used: Ints, classes: dict[str, int | None]) -> Ints:
     """Add a file's categories to those of the source, and give the position of each."""
     names: dict[int, str] = {}
-    counts = np.bincount(used, minlength=len(categories))
+    counts, taken_names, taken_ids = np.bincount(used, minlength=len(categories)), set(), set(classes.values())
     # Roboflow lists an unused parent class, often under its child's name: the one in use keeps the name and the id.
     for index in np.argsort(counts == 0, kind="stable").tolist():
         category = categories[index]
-        name = class_name(str(category.id if category.name in (None, "") else category.name))
-        names[index] = f"{name} ({category.id})" if counts[index] and name in names.values() else name
-        classes.setdefault(names[index], None if category.id in classes.values() else category.id)
+        name = class_name("" if category.name is None else str(category.name)) or str(category.id)
+        names[index] = f"{name} ({category.id})" if counts[index] and name in taken_names else name
+        taken_names.add(names[index])
+        classes.setdefault(names[index], None if category.id in taken_ids else category.id)
     positions = {name: position for position, name in enumerate(classes)}
     return np.array([positions[names[index]] for index in range(len(categories))], np.int64)
 

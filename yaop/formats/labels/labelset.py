@@ -62,8 +62,8 @@ def listed_entry(place: str, folder: str, file_name: str, width_px: int, height_
 
 
 def class_name(text: str) -> str:
-    """A class's name with its accents spelt one way, since macOS and Windows tools differ in that."""
-    return unicodedata.normalize("NFC", text.strip())
+    """A class's name on one line, with its spaces and accents spelt one way, since tools differ in those."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 class Account:

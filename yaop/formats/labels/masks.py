@@ -1,27 +1,28 @@
 """Folders of images and masks. Each connected patch of a mask becomes a box."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ImageOps
 
 from yaop.errors import InputError
-from yaop.formats.labels.batches import for_each_file
-from yaop.formats.labels.class_lists import declared_classes
+from yaop.formats.labels.batches import for_each_file, read_whole
+from yaop.formats.labels.class_lists import class_names, declared_classes
 from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet
-from yaop.formats.labels.layout import MASK_FOLDERS, pairing_key, split_suffix
+from yaop.formats.labels.layout import MASK_FOLDERS, image_name, pairing_key, split_suffix
 from yaop.formats.labels.tree import Tree, with_suffix
-from yaop.formats.pictures import IMAGE_SUFFIXES, open_picture
+from yaop.formats.pictures import IMAGE_SUFFIXES, is_deep, open_picture
 
 MAX_VALUES = 256
+MAX_PATCHES = 100_000
+_LABELME_MASK, _LABELME_IMAGE, _LABELME_NAMES = "label.png", "img.png", "label_names.txt"
 _MARK = re.compile(r"[_.-](mask|label|gt|seg)$|^(mask|label|gt)[_-]", re.IGNORECASE)
 _IMAGE_MARK = re.compile(r"[_.-](image|img|sat|rgb)$|^(image|img)[_-]")
-_MASK_FOLDER = re.compile(r"(?:.*[ _-])?(masks?|labels?)|segmentationclass")
+_MASK_FOLDER = re.compile(r"(?:.*[ _-])?(masks?|labels?)|segmentationclass(png)?")
 _NEGATIVE_FOLDER = re.compile(r"(^|/)(non?[ _-]?landslides?|negatives?|backgrounds?)/", re.IGNORECASE)
 _ELEVATION_FOLDER = re.compile(r"(^|/)(dem|dsm|slope)s?/", re.IGNORECASE)
 
@@ -30,11 +31,18 @@ def _is_mask_folder(folder: str) -> bool:
     return folder.lower() in MASK_FOLDERS or bool(_MASK_FOLDER.fullmatch(folder.lower()))
 
 
-def mask_paths(files: Iterable[str]) -> list[str]:
+def _labelme_folder(path: str, files: Collection[str]) -> str | None:
+    """The folder, with its slash, of a mask that LabelMe's `json_to_dataset` or `export_json` wrote."""
+    folder = path[: path.rfind("/") + 1]
+    whole = path == folder + _LABELME_MASK and folder + _LABELME_IMAGE in files and folder + _LABELME_NAMES in files
+    return folder if whole else None
+
+
+def mask_paths(files: Collection[str]) -> list[str]:
     """The images that their folder or their name marks as masks."""
-    return [
+    return [path for path in files if _labelme_folder(path, files) is not None] or [
         path
-        for path in with_suffix(list(files), IMAGE_SUFFIXES)
+        for path in with_suffix(files, IMAGE_SUFFIXES)
         if any(map(_is_mask_folder, path.split("/")[:-1])) or _MARK.search(split_suffix(path.rpartition("/")[2])[0])
     ]
 
@@ -50,12 +58,25 @@ class _Patches:
 
 def _values(file: str) -> tuple[NDArray[Any], bool]:
     """One number for each pixel, and whether compression has blurred them."""
-    with open_picture(Path(file), file) as image:
+    from PIL import ImageOps
+
+    if is_deep(data := read_whole(file)):
+        from yaop.formats.deep_pictures import deep_values
+
+        bands = np.nan_to_num(deep_values(data, file))
+        if (bands != bands[..., :1]).any():
+            raise InputError(f"{file} does not look like a mask, which has one band or 8-bit colours.")
+        return bands[..., 0], False
+    with open_picture(data, file) as image:
         lossy = image.format in ("JPEG", "MPO")
         ImageOps.exif_transpose(image, in_place=True)
-        values = np.asarray(image.convert("RGB") if image.mode in ("RGBA", "LA", "CMYK") else image)
+        values = np.asarray(image.convert("RGBA") if image.mode in ("LA", "CMYK") else image)
     if values.ndim == 2:
-        return np.nan_to_num(values.view(np.uint8) if values.dtype == bool else values), lossy
+        return values.view(np.uint8) if values.dtype == bool else values, lossy
+    values, painted = values[..., :3], values[..., 3:] > 127
+    if painted.any() and not painted.all():
+        # A layer from a paint program: what is transparent is background, and the paint may be black.
+        values = values * painted if (values * painted).any() else painted * np.uint8(255)
     if lossy or (values == values[..., :1]).all():
         return values.max(axis=2), lossy
     # A high bit tells a colour from a grey.
@@ -63,13 +84,21 @@ def _values(file: str) -> tuple[NDArray[Any], bool]:
     return np.where(colours > 0, colours | 1 << 24, 0), False
 
 
+def _has_soft_edges(values: NDArray[Any], marked: NDArray[Any]) -> bool:
+    """Whether the many greys below white are ramps. A class or an object is mostly beside pixels of its own value."""
+    if len(marked) <= 8 or not 127 < marked[-1] <= 255:
+        return False
+    inner = values[:-1, :-1]
+    greys, level = (inner > 32) & (inner < marked[-1] - 32), (inner == values[1:, :-1]) & (inner == values[:-1, 1:])
+    return bool(4 * (greys & level).sum() <= greys.sum())
+
+
 def _patches(file: str) -> _Patches:
     import cv2
 
     values, lossy = _values(file)
     marked = np.unique(values[values > 0])
-    # A soft edge takes many greys that are not numbered in a row, as classes or objects would be.
-    soft = lossy or (len(marked) > 8 and len(marked) < marked[-1] <= 255)
+    soft = lossy or _has_soft_edges(values, marked)
     if soft:
         values = (values > max(values.max() / 2, 32)) * np.uint8(255)
         marked = np.unique(values[values > 0])
@@ -79,6 +108,8 @@ def _patches(file: str) -> _Patches:
         int(value): cv2.connectedComponentsWithStats((values == value).view(np.uint8), connectivity=8)[2][1:]
         for value in marked
     }
+    if sum(map(len, by_value.values())) > MAX_PATCHES:
+        raise InputError(f"{file} does not look like a mask: it has more than {MAX_PATCHES:,} patches.")
     return _Patches(values.shape[1], values.shape[0], by_value, soft)
 
 
@@ -100,6 +131,22 @@ def _names(masks: list[_Patches], classes: list[str], source: Path) -> dict[int,
     )
 
 
+def _labelme_names(tree: Tree, folder: str, mask: _Patches) -> dict[int, str]:
+    """LabelMe numbers the classes of each image anew."""
+    names = class_names(Path(file := tree.files[folder + _LABELME_NAMES]))
+    if (highest := max(mask.by_value, default=0)) >= max(len(names), 1):
+        raise InputError(f"{file} has no name for the value {highest} of the mask beside it.")
+    return dict(enumerate(names[1:], 1))
+
+
+def _labelme_entry(tree: Tree, folder: str, file: str, mask: _Patches) -> Entry:
+    """The image takes the name of the JSON file that it came from."""
+    own = folder.rstrip("/") or tree.root.resolve().name
+    name = image_name(own.removesuffix("_json") + ".png")
+    tree.images.pop(folder + "label_viz.png", None)
+    return Entry(file, folder + _LABELME_IMAGE, mask.width_px, mask.height_px, name)
+
+
 def _unmarked(path: str, mark: re.Pattern[str]) -> tuple[str, ...]:
     *folders, stem = pairing_key(path)
     return (*folders, mark.sub("", stem))
@@ -108,7 +155,7 @@ def _unmarked(path: str, mark: re.Pattern[str]) -> tuple[str, ...]:
 def _entry(path: str, file: str, mask: _Patches, marked_images: dict[tuple[str, ...], str]) -> Entry:
     *folders, name = path.split("/")
     # `train_masks` pairs with `train_images`, and `mask_1` with `1`, with `image_1` or with `1_sat`.
-    folder = "".join(f"{part}/" for part in folders if part.lower() != "segmentationclass")
+    folder = "".join(f"{part}/" for part in folders if not part.lower().startswith("segmentationclass"))
     stem = split_suffix(name)[0]
     bare = marked_images.get(_unmarked(folder + name, _MARK)) or folder + _MARK.sub("", stem)
     other = re.sub("(?i)^(mask|label|gt)(?=[_-])", "image", stem)
@@ -125,14 +172,23 @@ def read_masks(tree: Tree, paths: list[str], account: Account, classes: list[str
         if file in mask_files or _ELEVATION_FOLDER.search(path):
             del tree.images[path]
     masks = for_each_file(_patches, [tree.files[path] for path in chosen], "Reading masks")
-    names = _names(masks, classes or declared_classes(tree), tree.source)
+    by_labelme = _labelme_folder(chosen[0], tree.files) is not None
+    if by_labelme and len(classes or "") > 1:
+        raise InputError(
+            f"{tree.source}: LabelMe's {_LABELME_NAMES} names the classes. Give one name for all, or none."
+        )
+    names = {} if by_labelme and not classes else _names(masks, classes or declared_classes(tree), tree.source)
     collector = Collector(account, [name for name in dict.fromkeys(names.values()) if name != "-"])
     # An image with no mark comes last, and so wins over a marked one.
     by_mark = sorted(tree.images, key=lambda path: _unmarked(path, _IMAGE_MARK) == pairing_key(path))
     marked_images = {_unmarked(path, _IMAGE_MARK): path for path in by_mark}
     for path, mask in zip(chosen, masks, strict=True):
         file = tree.files[path]
-        collector.entries.append(_entry(path, file, mask, marked_images))
+        if (folder := _labelme_folder(path, tree.files)) is None:
+            collector.entries.append(_entry(path, file, mask, marked_images))
+        else:
+            collector.entries.append(_labelme_entry(tree, folder, file, mask))
+            names = names if classes else _labelme_names(tree, folder, mask)
         account.note("Masks with soft edges, cut at half their brightest value", file, mask.thresholded)
         for value, patches in mask.by_value.items():
             for x, y, width, height, area in patches.tolist():

@@ -10,11 +10,11 @@ import numpy as np
 from yaop.errors import InputError
 from yaop.formats.labels.batches import for_each_file
 from yaop.formats.labels.frames import Coordinates, settle_frames
-from yaop.formats.labels.headers import quick_probe
 from yaop.formats.labels.labelset import Account, Entry, LabelSet
 from yaop.formats.labels.layout import is_container, split_of_file, split_of_folder
 from yaop.formats.labels.pairing import pair_images
 from yaop.formats.labels.tree import Tree
+from yaop.formats.pictures import Picture, probe
 
 
 def _is_zip(path: Path) -> bool:
@@ -68,14 +68,15 @@ def attach_images(
     tree: Tree,
     coordinates: Coordinates | None,
     account: Account,
-    store: Callable[[bytes, str], str] | None = None,
+    store: Callable[[bytes, Picture, str], str] | None = None,
 ) -> None:
-    """Find and check every image, and bring the boxes into its upright pixels. `store` gets each one's bytes."""
+    """Find and check every image, and bring the boxes into its upright pixels. `store` returns a blob's name."""
 
     def look_at(entry: Entry) -> None:
         if (data := entry.read()) is not None:
-            entry.picture = quick_probe(data, entry.file or f"the image in {entry.place}")
-            entry.blob = store(data, entry.picture.suffix) if store else None
+            place = entry.file or f"the image in {entry.place}"
+            entry.picture = probe(data, place)
+            entry.blob = store(data, entry.picture, place) if store else None
 
     pair_images(found, tree, account)
     for_each_file(look_at, found.entries, "Reading images")

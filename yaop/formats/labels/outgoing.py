@@ -18,7 +18,7 @@ from yaop.records.truth import Truth
 DECIMALS = 6
 """Of a pixel, as imports keep them and exports write them."""
 
-_UNPORTABLE = re.compile(r'[<>:"|?*\x00-\x1f]|^[. ]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d)$', re.IGNORECASE)
+_UNPORTABLE = re.compile(r'[<>:"|?*\x00-\x1f]|^[. ]|[. ]$|^(con|prn|aux|nul|com\d|lpt\d) *(\.|$)', re.IGNORECASE)
 
 
 class PageBox(Struct, gc=False):

@@ -24,6 +24,13 @@ class ImageFinder:
         return {path: pairing_key(path) for path in self.tree.images}
 
     @cached_property
+    def _by_key(self) -> dict[Key, list[str]]:
+        paths: dict[Key, list[str]] = {}
+        for path, key in self._keys.items():
+            paths.setdefault(key, []).append(path)
+        return paths
+
+    @cached_property
     def _by_ending(self) -> dict[Key, list[str]]:
         endings: dict[Key, list[str]] = {}
         for path, key in self._keys.items():
@@ -37,13 +44,15 @@ class ImageFinder:
 
     def _candidates(self, wanted: str) -> Iterator[list[str]]:
         key = pairing_key(wanted)
-        yield [path for path in self._by_ending.get(key, ()) if self._keys[path] == key]
+        yield self._by_key.get(key, [])
         # If the image's own folder is there, a namesake in another one is a different image.
         own_folder = key[:-1] in self._folders
         yield next(filter(None, (self._by_ending.get(key[n:]) for n in range(0 if own_folder else len(key)))), [])
 
     def find(self, entry: Entry) -> tuple[int, str] | None:
         """How weak the match is, and the image's path."""
+        if len(exact := self._by_key.get(pairing_key(entry.path), [])) == 1:
+            return 0, exact[0]
         wanted = filter(None, (entry.path, entry.other_path))
         for weakness, paths in enumerate(paths for path in wanted for paths in self._candidates(path)):
             if len(paths) == 1:

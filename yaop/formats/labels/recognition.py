@@ -7,11 +7,14 @@ from typing import Literal, get_args
 from yaop.errors import InputError
 from yaop.formats.labels.class_lists import Classes, class_names, is_class_list
 from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet
+from yaop.formats.labels.layout import pairing_key
 from yaop.formats.labels.tree import Tree, with_suffix
+from yaop.formats.text import read_text
 
 SourceFormat = Literal["coco", "voc", "yolo", "cvat", "labelme", "hf", "masks", "images"]
 
 _HEAD_BYTES = 1 << 16
+_BLANK_BYTES = 16
 _SAMPLE = 12
 """In a folder with more label files than this, a few stand for all of their suffix."""
 
@@ -55,11 +58,20 @@ def _label_files(tree: Tree) -> dict[SourceFormat, list[str]]:
     return _completed(found, tree)
 
 
+def _only_backgrounds(tree: Tree, texts: list[str]) -> bool:
+    """Whether some image has a blank text file, which is how YOLO says that there is nothing in it."""
+    blank = [path for path in texts if Path(tree.files[path]).stat().st_size < _BLANK_BYTES]
+    stems = {pairing_key(path)[-1] for path in tree.images} if blank else set()
+    return any(pairing_key(path)[-1] in stems and not read_text(Path(tree.files[path])).strip() for path in blank)
+
+
 def _completed(found: dict[SourceFormat, list[str]], tree: Tree) -> dict[SourceFormat, list[str]]:
     """With the files that belong to a format though they show no sign of it, and without those of other tasks."""
     texts = with_suffix(tree.files, [".txt"])
-    configured = with_suffix(tree.files, (".yaml", ".yml", ".names")) and not all(map(is_class_list, texts))
-    if "yolo" in found or (configured and not found):
+    configurations = with_suffix(tree.files, (".yaml", ".yml", ".names"))
+    # LabelMe leaves an `info.yaml` beside each mask.
+    configured = any(not path.endswith("info.yaml") for path in configurations) and not all(map(is_class_list, texts))
+    if "yolo" in found or (not found and (configured or _only_backgrounds(tree, texts))):
         found["yolo"] = texts
     for kind in found.keys() & {"voc", "labelme"}:
         # A file too damaged to be recognised must stop the import, and not pass for a missing one.

@@ -9,14 +9,21 @@ from pathlib import Path
 from yaop.errors import InputError
 from yaop.formats.labels.layout import MASK_FOLDERS, split_of_folder
 from yaop.formats.pictures import IMAGE_SUFFIXES
+from yaop.progress import log
 
 MAX_FILES = 5_000_000
+
+
+def _warn_if_locked(error: OSError) -> None:
+    # No error, since the top of a drive has folders that only the system may read.
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        log.warning(f"{error.filename} cannot be read, and its files are left out: {error.strerror}.")
 
 
 def list_files(root: Path, within: Path | None = None) -> dict[str, str]:
     """Each file's path from the root, with its path on disk, sorted. Hidden entries and datasets are passed over."""
     files: dict[str, str] = {}
-    for folder, folders, names in os.walk(within or root, followlinks=True):
+    for folder, folders, names in os.walk(within or root, onerror=_warn_if_locked, followlinks=True):
         here = Path(folder)
         loops = here.is_symlink() and any(here.samefile(parent) for parent in here.parents)
         if loops or "yaop.json" in names:

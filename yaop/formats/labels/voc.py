@@ -11,7 +11,7 @@ from yaop.formats.labels.class_lists import declared_classes
 from yaop.formats.labels.labelset import Account, Collector, Entry, LabelSet, bounds, number, size_px
 from yaop.formats.labels.layout import pairing_key, split_suffix, tidy
 from yaop.formats.labels.outgoing import Outgoing, Page, as_text, write_class_list
-from yaop.formats.labels.tree import Tree
+from yaop.formats.labels.tree import Tree, list_files
 from yaop.formats.names import xml_text
 from yaop.formats.split_names import split_named
 from yaop.formats.text import read_text
@@ -36,12 +36,14 @@ def _is_set(flag: etree._Element | None) -> bool:
 def _listed_splits(tree: Tree, account: Account) -> dict[tuple[str, ...], Split]:
     """The split of each image in `ImageSets`, under its pairing key."""
     splits: dict[tuple[str, ...], Split] = {}
-    lists = [path for path in tree.files if "imagesets/" in path.lower()]
+    # The source may be `Annotations` alone.
+    files = tree.files if tree.source == tree.root else list_files(tree.root, tree.root / "ImageSets")
+    lists = [path for path in files if "imagesets/" in path.lower()]
     for path in [path for path in lists if "/main/" in path.lower()] or lists:
         above, name = path[: path.lower().index("imagesets/")], split_suffix(path.rpartition("/")[2])[0]
         # `trainval` counts only for the images that no other list has.
         if split := "train" if name == "trainval" else split_named(name):
-            for line in filter(str.strip, read_text(Path(tree.files[path])).splitlines()):
+            for line in filter(str.strip, read_text(Path(files[path])).splitlines()):
                 key = pairing_key(above + tidy(line))
                 if name == "trainval":
                     splits.setdefault(key, split)

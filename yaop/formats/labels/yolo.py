@@ -95,13 +95,16 @@ def _row(line: str, place: str) -> tuple[int, tuple[float, ...]]:
 def read_yolo(tree: Tree, paths: list[str], account: Account, classes: list[str] | None = None) -> LabelSet:
     """The labels of YOLO text files. Polygons and oriented boxes become the box around them."""
     configuration = _configuration(tree)
+    if configuration and "kpt_shape" in read_yaml(configuration):
+        raise InputError(f"{configuration} describes keypoints, whose rows would pass for polygons. Export boxes.")
     names = classes or (class_names(configuration) if configuration else declared_classes(tree))
     collector = Collector(account, list(dict.fromkeys(names)))
     lists: dict[str, list[str]] = {}
     highest, stems = -1, {pairing_key(path)[-1] for path in tree.images}
     for path in paths:
         place = tree.files[path]
-        if is_class_list(path) or path.rpartition("/")[2].lower().startswith(("readme", "licen")):
+        about = is_class_list(path) or path.rpartition("/")[2].lower().startswith(("readme", "licen"))
+        if about and pairing_key(path)[-1] not in stems:
             continue
         lines = decode(read_whole(place), place).splitlines()
         if _is_image_list(filled := list(filter(str.strip, lines))) or (

@@ -10,6 +10,8 @@ from yaop.progress import log
 from yaop.records.boxes import Boxes
 from yaop.records.truth import Truth
 
+_AS_GOOD_AS_INFINITE = 1e100
+
 
 def entries_of(source: object) -> Place:
     """Places in a list, counted from 1."""
@@ -19,11 +21,11 @@ def entries_of(source: object) -> Place:
 def require_boxes(boxes: Boxes, place: Place) -> None:
     """Refuse NaN, infinity and inverted boxes."""
     xyxy = boxes.xyxy
-    # A sum is finite only if its terms are, and takes one pass.
+    # A sum takes one pass, and is moderate only if its terms are.
     with np.errstate(invalid="ignore", over="ignore"):
-        if not np.isfinite(xyxy.sum() + boxes.score.sum()):
-            row = int((np.isfinite(xyxy).all(axis=1) & np.isfinite(boxes.score)).argmin())
-            what = "box" if np.isfinite(boxes.score[row]) else "score"
+        if not abs(xyxy.sum()) + abs(boxes.score.sum()) < _AS_GOOD_AS_INFINITE:
+            row = int((np.abs(xyxy).sum(axis=1) + np.abs(boxes.score)).argmax())
+            what = "box" if abs(boxes.score[row]) < _AS_GOOD_AS_INFINITE else "score"
             raise InputError(
                 f"{place(row)}: the {what} holds NaN or infinity "
                 f"(box {xyxy[row].tolist()}, score {boxes.score[row]}). Did the training diverge?"

@@ -101,8 +101,10 @@ def read_results(path: Path, *, by_name: bool) -> Listed:
 def write_results(path: Path, boxes: Boxes, notes: Notes) -> None:
     """Write COCO's list of results, and the notes beside it."""
     columns = (boxes.image_id, boxes.category_id, to_xywh(boxes.xyxy), boxes.score)
-    atomic.write_bytes(path, msgspec.json.encode(list(map(_Result, *(column.tolist() for column in columns)))))
-    if notes == Notes(boxes=len(boxes)):
-        notes_path(path).unlink(missing_ok=True)
-    else:
-        atomic.write_bytes(notes_path(path), msgspec.json.format(msgspec.json.encode(notes)))
+    # Both are written before either takes its name, so a full disk cannot pair a list with another's threshold.
+    with atomic.replacing(path) as partial:
+        partial.write_bytes(msgspec.json.encode(list(map(_Result, *(column.tolist() for column in columns)))))
+        if notes == Notes(boxes=len(boxes)):
+            notes_path(path).unlink(missing_ok=True)
+        else:
+            atomic.write_bytes(notes_path(path), msgspec.json.format(msgspec.json.encode(notes)))

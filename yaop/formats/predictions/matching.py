@@ -8,6 +8,7 @@ import numpy as np
 from yaop.arrays import Ints
 from yaop.errors import InputError
 from yaop.formats.labels.coco import numeric_id
+from yaop.formats.labels.labelset import class_name
 from yaop.formats.labels.layout import pairing_key, tidy
 from yaop.formats.labels.outgoing import file_names
 from yaop.formats.predictions.checks import unknown_class
@@ -55,7 +56,8 @@ class _ImageNames:
                 fits[image_id] = shared, same_file, image_id in self.scored, key == wanted
         # A whole name beats the end of a longer one only if the text has folders, since tools drop them.
         ranks = {image_id: fit if len(wanted) > 1 else fit[:3] for image_id, fit in fits.items()}
-        return [image_id for image_id, rank in ranks.items() if rank == max(ranks.values())]
+        best = max(ranks.values(), default=None)
+        return [image_id for image_id, rank in ranks.items() if rank == best]
 
 
 def _ids_that_are_names(listed: Listed, truth: Truth) -> None:
@@ -96,10 +98,12 @@ def _image_ids(listed: Listed, truth: Truth) -> Ints:
 
 
 def _named_classes(listed: Listed, names: list[str], codes: Ints, truth: Truth) -> Ints:
-    known = {row.name.casefold(): row.id for row in truth.categories} | {row.name: row.id for row in truth.categories}
+    known = {class_name(row.name).casefold(): row.id for row in truth.categories} | {
+        row.name: row.id for row in truth.categories
+    }
     ids = np.zeros(len(names), np.int64)
     for code in np.unique(codes).tolist():
-        found = known.get(names[code], known.get(names[code].strip().casefold()))
+        found = known.get(names[code], known.get(class_name(names[code]).casefold()))
         if found is None:
             raise unknown_class(truth, listed.place(int((codes == code).argmax())), f'"{names[code]}"')
         ids[code] = found

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from yaop import atomic
 from yaop.errors import InputError
-from yaop.formats.labels.labelset import number
+from yaop.formats.bounded_parquet import require_bounded
+from yaop.formats.cells import parse_number
 from yaop.formats.predictions.listed import (
     BOX_FORMS,
     CENTRE_AND_SIZE,
@@ -27,6 +28,7 @@ from yaop.formats.predictions.listed import (
 )
 from yaop.formats.predictions.notes import Notes, with_notes
 from yaop.formats.sheets import heading_key, read_columns, write_csv
+from yaop.formats.text import require_size
 from yaop.records.boxes import Boxes
 
 MAX_ROWS = 50_000_000
@@ -112,9 +114,11 @@ def read_parquet(path: Path, *, by_name: bool) -> Listed:
             if file.metadata.num_rows > MAX_ROWS:
                 raise InputError(f"{path} has {file.metadata.num_rows:,} rows, and the limit is {MAX_ROWS:,}.")
             schema = file.schema_arrow
+            if not all(map(pa.types.is_primitive, schema.types)):
+                require_bounded(path, max_values=4 * MAX_ROWS)
             columns = _arrow_columns(file.read(list(filter(meaning, schema.names))), path, place)
         notes = msgspec.json.decode((schema.metadata or {}).get(_NOTES_KEY, b"{}"), type=Notes)
-    except (pa.ArrowException, OSError, msgspec.DecodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not a readable Parquet file of predictions: {error}.") from None
     notes = notes if by_name else msgspec.structs.replace(notes, images={}, categories={})
     return with_notes(from_columns(columns, path, place), notes)
@@ -143,6 +147,7 @@ def _read_plain_csv(path: Path) -> Listed | None:
 
 def read_spreadsheet(path: Path) -> Listed:
     """The predictions in a CSV or XLSX file."""
+    require_size(path.stat().st_size, path)
     if path.suffix.lower() == ".csv" and (listed := _read_plain_csv(path)):
         return listed
     headings = {name: aliases for name, aliases in COLUMNS.items() if name != "bbox"}
@@ -151,10 +156,19 @@ def read_spreadsheet(path: Path) -> Listed:
     def place(row: int) -> str:
         return f"{sheet.place}, row {sheet.numbers[row]}"
 
+    # Where the scores have a decimal point, the comma in 1,200 is none.
+    has_points = any("." in cell for cell in sheet.cells["score"])
+
+    def numbers(name: str, cells: list[str]) -> NDArray[Any]:
+        try:
+            return np.array(cells, np.float64)
+        except ValueError:
+            return np.array(
+                [parse_number(cell, place(row), name, below_1000=not has_points) for row, cell in enumerate(cells)]
+            )
+
     columns = {
-        name: np.array([number(cell, place(row), name) for row, cell in enumerate(cells)])
-        if name in _NUMERIC
-        else np.array(cells, object)
+        name: numbers(name, cells) if name in _NUMERIC else np.array(cells, object)
         for name, cells in sheet.cells.items()
     }
     return from_columns(columns, path, place)
