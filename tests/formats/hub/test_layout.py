@@ -1,4 +1,5 @@
 import json
+import random
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 import yaop
 from tests.builders import make_dataset
+from yaop.dataset.sources import load_truth
 from yaop.records.rows import Category
 from yaop.records.table import Table
 
@@ -100,3 +102,17 @@ def test_a_repository_on_the_hub_is_imported_by_reference(hub, tmp_path):
         yaop.import_dataset("hf://lab/slides", tmp_path / "again").notes
     )
     assert boxes(tmp_path / "again") == boxes(source)
+
+
+def test_a_damaged_shard_is_only_ever_bad_input(tmp_path, jpeg):
+    row = {"image": {"path": 7, "bytes": jpeg}, "credit": "x" * 99, "objects": {"bbox": [[1, 2, 3, 4]], "label": ["a"]}}
+    shard, rng, refused = tmp_path / "train.parquet", random.Random(0), 0
+    pq.write_table(pa.Table.from_pylist([row]), shard, compression="none", store_schema=False)
+    whole = shard.read_bytes()
+    for at in [whole.index(b"x" * 99), *rng.sample(range(whole.rindex(jpeg[-20:]), len(whole)), 150)]:
+        shard.write_bytes(whole[:at] + rng.choice([b"\xff", b"\x80", b"\1"]) + whole[at + 1 :])
+        try:
+            load_truth(shard)
+        except yaop.InputError:
+            refused += 1
+    assert 30 < refused < 150

@@ -56,7 +56,7 @@ def hub_files(tree: Tree) -> list[str]:
 def _schema(file: str) -> pa.Schema:
     try:
         return pq.read_schema(file)
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(
             f"{file} is not a readable Parquet file: {error}. A clone made without Git LFS has only pointers; "
             "name the repository as hf://OWNER/NAME instead."
@@ -108,7 +108,8 @@ def _shard_rows(
                 number += 1
                 row, image = _row(record, f"{file}, row {number}"), record.get("image") or {}
                 stand_in = f"{Path(path).stem}-{number}" if row.image_id is None else row.image_id
-                row.file_name = row.file_name or tidy(image.get("path") or "").rpartition("/")[2] or f"{stand_in}.jpg"
+                stored_as = tidy(str(image.get("path") or "")).rpartition("/")[2]
+                row.file_name = row.file_name or stored_as or f"{stand_in}.jpg"
                 yield f"{file}, row {number}", row, partial(pixels, file, group, index) if image.get("bytes") else None
 
 
