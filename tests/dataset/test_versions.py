@@ -185,3 +185,9 @@ def test_after_an_edit_the_dataset_has_its_new_hash(folder):
     with yaop.edit_dataset(folder) as dataset:
         dataset.labels = dataset.labels.without([dataset.labels.rows[0].id])
     assert dataset.hash == yaop.open_dataset(folder).hash != yaop.open_dataset(f"{folder}@v1").hash
+
+
+def test_the_second_version_of_a_diff_needs_no_folder(tmp_path):
+    yaop.commit(make_dataset(tmp_path, images=2), "first", tag="v1")
+    yaop.commit(make_dataset(tmp_path, images=3), "second", tag="v2")
+    assert [change.name for change in yaop.diff(f"{tmp_path}@v1", "v2").images] == ["img-002.jpg"]

@@ -89,7 +89,7 @@ def log(dataset: DatasetArgument, as_json: JsonFlag = False) -> None:
 @app.command()
 def diff(
     old: Annotated[str, Argument(help="FOLDER, for its uncommitted changes, or FOLDER@VERSION.")],
-    new: Annotated[str | None, Argument(help="What to compare it with; by default the working state.")] = None,
+    new: Annotated[str | None, Argument(help="Another dataset or version; by default the working state.")] = None,
     report: ReportOption = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from yaop.dataset.manifest import Manifest, find_version
-from yaop.dataset.store import ROW_TYPES, Dataset, DatasetRef, open_dataset
+from yaop.dataset.store import ROW_TYPES, Dataset, DatasetRef, open_dataset, split_ref
 from yaop.pages.report_path import report_path
 from yaop.records.table import Table
 
@@ -115,6 +115,8 @@ def _changes(name: str, before: Dataset, after: Dataset) -> Iterator[Change]:
 
 def _two_states(old: DatasetRef, new: DatasetRef | None) -> tuple[Dataset, Dataset]:
     first = open_dataset(old)
+    if isinstance(new, str) and first.version and not split_ref(new)[0].exists():
+        return first, Dataset(first.root, first.manifest, find_version(first.root, first.manifest, new))
     if new is not None:
         return first, open_dataset(new)
     if first.version is not None:
@@ -128,6 +130,7 @@ def diff(old: DatasetRef, new: DatasetRef | None = None, *, report: str | os.Pat
     """Compare two states of a dataset.
 
     Alone, `FOLDER@VERSION` is compared with the working state, and `FOLDER` with its last commit.
+    After a version, `new` may be another version's bare name.
     `report` names an HTML page to write, which shows the changed boxes.
     """
     page, (before, after) = report_path(report), _two_states(old, new)
