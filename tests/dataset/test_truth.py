@@ -69,3 +69,10 @@ def test_splits_go_by_their_usual_names(folder):
     assert standing(folder, split="Validation") == [None, None, "truth", None]
     with pytest.raises(InputError, match="It has: train, val"):
         standing(folder, split="test")
+
+
+def test_only_the_first_visits_warn_that_other_sites_no_longer_count(tmp_path, caplog):
+    make_dataset(tmp_path, images=3, sites=True)
+    for site in ("site-000", "site-001"):
+        yaop.record_visits(tmp_path, [Visit(id="", site_id=site, status="confirmed", date="2024-05-01")])
+    assert ["the 2 label(s) of unvisited sites" in message for message in caplog.messages] == [True]

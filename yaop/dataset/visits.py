@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth import latest_visits
+from yaop.progress import log
 from yaop.records.rows import Visit
 
 
@@ -57,8 +58,13 @@ def append_visits(dataset: Dataset, visits: Iterable[Visit], *, correcting: bool
     if added:
         dataset.visits = dataset.visits.upsert(added)
     changed = [site for site, visit in latest_visits(dataset.visits).items() if before.get(site) != visit.status]
-    labels = dataset.labels.has("site_id", changed) & ~dataset.labels.has("state", ["dismissed"])
-    return Recorded(len(added), known, len(changed), int(labels.sum()))
+    labels = dataset.labels.where(~dataset.labels.has("state", ["dismissed"]))
+    if added and not before and (waiting := int((~labels.has("site_id", [None, *changed])).sum())):
+        log.warning(
+            f"These are the dataset's first visits, so the {waiting:,} label(s) of unvisited sites are now ignored "
+            "regions in scoring, training and export. --unverified truth counts them."
+        )
+    return Recorded(len(added), known, len(changed), int(labels.has("site_id", changed).sum()))
 
 
 def record_visits(folder: str | os.PathLike[str], visits: Iterable[Visit], *, correcting: bool = False) -> Recorded:

@@ -95,18 +95,21 @@ def import_visits(
     photos: str | os.PathLike[str] | None = None,
     date_order: DateOrder | None = None,
     crs: Literal["wgs84", "gcj02"] = "wgs84",
+    encoding: str | None = None,
 ) -> Imported:
     """Add a form's visits to a dataset, all or none. The same form a second time changes nothing.
 
     Photos that the form names are looked for in `photos`, or else in the form's own folder. `crs="gcj02"` says that the
-    positions typed in it came from a Chinese map app.
+    positions typed in it came from a Chinese map app. `encoding` is the code page of a CSV file that is not Unicode.
     """
     if crs not in ("wgs84", "gcj02"):
         raise InputError(f'"{crs}" is not a system that a form is typed in. Choose wgs84 or gcj02.')
     root = writable_root(dataset)
     current = open_dataset(root)
     folder = cache(lambda: PhotoFolder(Path(form).parent if photos is None else Path(photos)))
-    entries, not_visited = read_form(Path(form), current.sites, folder, date_order=date_order, gcj02=crs == "gcj02")
+    entries, not_visited = read_form(
+        Path(form), current.sites, folder, date_order=date_order, gcj02=crs == "gcj02", encoding=encoding
+    )
     named = {photo for entry in entries for photo in entry.photos}
     found = folder().files if photos else photos_beside(Path(form))
     loose = _loose((photo for photo in found if photo not in named), current)
@@ -126,9 +129,4 @@ def import_visits(
         if sites != edited.sites.by_id:
             edited.sites = edited.sites.upsert(sites.values())
     _warn_of_outranked(entries, latest)
-    if latest and not earlier and (waiting := int((~edited.labels.has("site_id", [None, *latest])).sum())):
-        log.warning(
-            f"These are the dataset's first visits, so the {waiting:,} label(s) of unvisited sites are now ignored "
-            "regions in scoring, training and export. --unverified truth counts them."
-        )
     return Imported(**vars(recorded), not_visited=not_visited, photos=len(named), loose_photos=loose)
