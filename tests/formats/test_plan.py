@@ -43,7 +43,7 @@ def test_a_plan_reads_back_exactly(tmp_path_factory, some):
 def test_a_spreadsheet_does_no_harm(tmp_path):
     saved = (
         "\ufeffMy plan\r\n\r\nNotes;Kind;View ID;Target;Latitude;Longitude;Heading;Tilt;Range (m);FOV;Width;Height\r\n"
-        "check;Multi; a ;s;-36,500;109,250;120;30°;1 200;60;1,280;720,0\r\n;;;;;;;;;;;\r\n"
+        "check;Multi; a ;s;-36,500;109,250;120;30°;1 200 m;60;1,280 px;720,0\r\n;;;;;;;;;;;\r\n"
     )
     assert plan_of(tmp_path, saved) == plan_of(tmp_path, f"{HEADER}\n{ROW}")
 

@@ -112,10 +112,6 @@ class Projector:
         sight, drawn = self.sight(image), self._drawn(image)
         return [appearance(sight, self._draped(sight.surface, one), drawn) if sight else None for one in outlines]
 
-    def appearance(self, image: Image, outline: BaseGeometry) -> Appearance | None:
-        """`appearances` for one outline."""
-        return self.appearances(image, [outline])[0]
-
     def showings(self, outlines: Mapping[str, BaseGeometry], image_ids: Collection[int] | None = None) -> list[Showing]:
         """Every appearance of these outlines, in all images or in some."""
         keys, shapes = list(outlines), list(outlines.values())

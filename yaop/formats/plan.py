@@ -78,7 +78,8 @@ def _numbers(name: str, cells: Sequence[str], place: Callable[[int], str]) -> li
         try:
             value = float(text)
         except ValueError:
-            plain = text.replace(",", "") if whole and re.fullmatch(r"\d+,\d{3}", text) else text.removesuffix("°")
+            plain = text.removesuffix("px" if whole else "m" if name.endswith("_m") else "°").strip()
+            plain = plain.replace(",", "") if whole and re.fullmatch(r"\d+,\d{3}", plain) else plain
             value = parse_number(plain, place(cells.index(text)), name, below_1000=high < 1000)
         if not low <= value <= high or (whole and value % 1):
             swapped = " Are latitude and longitude swapped?" if name == "lat" and abs(value) <= 180 else ""
