@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 from typing import Annotated
 
 import typer
@@ -76,8 +77,10 @@ _WAYS_OUT = {
 
 
 def _explained(error: OSError) -> str:
-    cause = f"{error.filename}: {error.strerror}." if error.filename else str(error).rstrip(".") + "."
-    return cause + _WAYS_OUT.get(error.errno or 0, "")
+    if not (error.filename and error.errno):
+        return str(error)
+    # Arrow's own wording of a cause names the hidden file that it was writing.
+    return f"{error.filename}: {os.strerror(error.errno)}.{_WAYS_OUT.get(error.errno, '')}"
 
 
 def run(arguments: list[str]) -> int:
@@ -92,6 +95,10 @@ def run(arguments: list[str]) -> int:
         return _failed(str(error), error.exit_status)
     except OSError as error:
         return _failed(_explained(error))
+    except UnicodeEncodeError as error:
+        # Python passes on such bytes of an argument or a file's name, until the text is stored.
+        near = error.object[max(error.start - 40, 0) : error.end + 20]
+        return _failed(f"{near!a} has bytes that are not UTF-8. Type it again, or rename the file.")
     except MemoryError:
         return _failed("there is not enough memory for this. Close other programs, or work on a part of the data.")
     finally:

@@ -35,14 +35,12 @@ class Landscape:
 def _write_raster(path: Path, bands: NDArray[np.generic], cell_px: int, **options: object) -> None:
     count, height, width = bands.shape
     grid = _GRID @ Affine.scale(cell_px)
-    with (
-        atomic.replacing(path) as partial,
-        rasterio.open(
-            partial, "w", "GTiff", width, height, count, _CRS, grid, bands.dtype, tiled=True, **options
-        ) as file,
-    ):
-        file.write(bands)
-        file.update_tags(YAOP_SYNTHETIC="1")
+    # GDAL tells of a full disk only in its log, or not at all while it closes a file.
+    with rasterio.MemoryFile() as memory:
+        with memory.open("GTiff", width, height, count, _CRS, grid, bands.dtype, tiled=True, **options) as file:
+            file.write(bands)
+            file.update_tags(YAOP_SYNTHETIC="1")
+        atomic.write_bytes(path, memory.read())
 
 
 def _write_outlines(path: Path, scars: list[Scar], noun: str) -> None:
