@@ -1,5 +1,6 @@
 import csv
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from tests.detectors.tiny import BY_COLOUR, YOLO, by_colour
 from yaop.benchmark.running import run_benchmark
 from yaop.benchmark.suite import SHIPPED, load_suite
 from yaop.benchmark.tables import TextTable
+from yaop.dataset.flags import OVERLAPS_TRAIN
 from yaop.detectors.recipe_files import load_recipe, names_in
 from yaop.errors import InputError
 from yaop.records.rows import View
@@ -118,3 +120,18 @@ def test_names_stay_text_in_markdown_and_latex():
     table = TextTable("c", [["Model"], ["a|<b>\n50% \\input{x}"]])
     assert r"| a\|\<b\> 50% \\input{x} |" in table.markdown()
     assert r"50\% \textbackslash{}input\{x\} \\" in table.latex()
+
+
+def test_the_paired_test_is_repeated_without_images_that_overlap_training(tmp_path):
+    folder = make_dataset(tmp_path / "dataset", images=60, size=64)
+    with yaop.edit_dataset(folder) as edited:
+        seen = [image for image in edited.images if image.split == "test"][:4]
+        edited.images = edited.images.upsert([replace(image, flags=(OVERLAPS_TRAIN,)) for image in seen])
+    whole = yaop.predict(by_colour, folder)
+    forgetful = whole.boxes[~np.isin(whole.boxes.image_id, [image.id for image in seen])]
+    yaop.write_predictions(tmp_path / "forgetful.json", yaop.Predictions(forgetful))
+    rows = f'{{name = "a", model = \'{BY_COLOUR}\', flips = 2}}, {{name = "b", model = "forgetful.json"}}'
+    result = run_benchmark(write_suite(tmp_path, f'compare = "a"\nmodels = [{rows}]'), folder, tmp_path / "out")
+    (pair,) = result.paired
+    assert pair.differences["recall"].difference > 0 == pair.without_overlap["recall"].difference
+    assert result.rows[0].facts.flips == 2

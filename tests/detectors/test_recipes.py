@@ -1,5 +1,7 @@
 import pytest
 
+import yaop
+from tests.builders import make_dataset
 from yaop.detectors.recipe_files import PRESETS, SHIPPED, load_recipe, names_in, parse_settings
 from yaop.errors import InputError
 
@@ -47,3 +49,20 @@ def test_a_faulty_recipe_is_refused_with_its_cause(tmp_path, text, message):
     (tmp_path / "mine.toml").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=message):
         load_recipe(tmp_path / "mine.toml", "cpu")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('extends = "hdl-wbf"\nmembers = ["scarp", "detr"]', r"model\.members"),
+        ("a" + ".a" * 3000 + " = 1", "nested|not valid TOML"),
+        ("[model]\nkind = 'fusion'\nmembers = ['mine.toml', 'fixed-box']", "member of itself"),
+    ],
+    ids=["members at the top", "deep", "circular"],
+)
+def test_a_recipe_that_cannot_be_meant_is_refused_before_training(tmp_path, monkeypatch, text, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.toml").write_text(text, encoding="utf-8")
+    with pytest.raises(InputError, match=message):
+        yaop.train("mine.toml", make_dataset(tmp_path / "dataset", images=6, size=32), "model", preset="cpu")
+    assert not (tmp_path / "model").exists()

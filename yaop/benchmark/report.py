@@ -37,6 +37,8 @@ class Paired:
     first: str
     second: str
     differences: Differences
+    without_overlap: Differences | None = None
+    """On the test images that overlap no training image, if some do."""
 
 
 def _cell(row: Row, scores: Scores, column: str) -> str:
@@ -59,13 +61,12 @@ def _p_text(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
 
 
-def _paired_table(paired: Sequence[Paired], columns: Sequence[str]) -> TextTable:
+def _paired_table(where: str, paired: Sequence[tuple[Paired, Differences]], columns: Sequence[str]) -> TextTable:
     rows = [["Difference", *(TITLES[column] for column in columns)]]
-    for pair in paired:
-        tested = [pair.differences[column] for column in columns]
-        cells = [f"{each.difference:+.3f} ({_p_text(each.p_value)})" for each in tested]
+    for pair, tested in paired:
+        cells = [f"{tested[column].difference:+.3f} ({_p_text(tested[column].p_value)})" for column in columns]
         rows.append([f"{pair.first} minus {pair.second}", *cells])
-    return TextTable("Paired differences on the test split, with p-values not corrected for their number", rows)
+    return TextTable(f"Paired differences {where}, with p-values not corrected for their number", rows)
 
 
 def _methods_table(rows: Sequence[Row]) -> TextTable:
@@ -85,12 +86,16 @@ def _methods_table(rows: Sequence[Row]) -> TextTable:
 
 
 def tables_of(suite: Suite, rows: Sequence[Row], paired: Sequence[Paired]) -> list[TextTable]:
-    """The scores, the same without images that overlap training, the paired tests, and the budgets."""
+    """The scores and the paired tests, each also without the images that overlap training, and the budgets."""
     figures = [column for column in suite.columns if column not in _FACTS]
     tables = [_scores_table("Test split", [(row, row.scores) for row in rows], suite.columns)]
     if apart := [(row, row.scores.without_overlap) for row in rows if row.scores.without_overlap]:
         tables.append(_scores_table("Test split without the images that overlap training", apart, figures))
-    return [*tables, *([_paired_table(paired, figures)] if paired else []), _methods_table(rows)]
+    if paired:
+        tables.append(_paired_table("on the test split", [(pair, pair.differences) for pair in paired], figures))
+    if unseen := [(pair, pair.without_overlap) for pair in paired if pair.without_overlap]:
+        tables.append(_paired_table("without the images that overlap training", unseen, figures))
+    return [*tables, _methods_table(rows)]
 
 
 def _write_numbers(path: Path, rows: Sequence[Row]) -> None:

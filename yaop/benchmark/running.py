@@ -17,12 +17,14 @@ from yaop.benchmark.tables import TextTable
 from yaop.dataset.store import DatasetRef, open_dataset
 from yaop.dataset.truth import Unverified, view_kinds
 from yaop.errors import InputError
-from yaop.evaluation.comparing import differences
+from yaop.evaluation.comparing import Differences, differences
+from yaop.evaluation.inputs import unseen_part
 from yaop.evaluation.judging import threshold_of
 from yaop.evaluation.score import score_truth
 from yaop.formats.names import safe_name
 from yaop.leaderboard.submitting import submit
 from yaop.progress import log
+from yaop.records.truth import Truth
 
 _MARKER = ".yaop-benchmark"
 
@@ -56,8 +58,14 @@ def _pairs(suite: Suite, staged: list[dict[str, Run]]) -> Iterator[tuple[Run, Ru
 
 def _paired(first: Run, second: Run, seed: int) -> Paired:
     one, other = first.stage.test, second.stage.test
-    tested = differences(one, first.on(one), second.on(other), second_truth=None if one is other else other, seed=seed)
-    return Paired(first.label, second.label, tested)
+
+    def tested(truth: Truth, second_truth: Truth | None = None) -> Differences:
+        return differences(truth, first.predictions, second.predictions, second_truth=second_truth, seed=seed)
+
+    if one is not other:
+        return Paired(first.label, second.label, tested(one, other))
+    unseen = unseen_part(one)
+    return Paired(first.label, second.label, tested(one), tested(unseen) if unseen else None)
 
 
 def _figures(suite: Suite, staged: list[dict[str, Run]], stem: Path) -> Iterator[Path]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 from msgspec import Struct, structs
 
 from yaop import atomic
@@ -24,6 +23,7 @@ from yaop.detectors.recipe_files import merged
 from yaop.detectors.running import detect_truth
 from yaop.detectors.training import recipe_for, train
 from yaop.detectors.validation import validation_figures
+from yaop.evaluation.inputs import boxes_on
 from yaop.formats.names import safe_name
 from yaop.formats.predictions.writing import write_predictions
 from yaop.formats.text import read_json
@@ -94,8 +94,7 @@ class Run:
 
     def on(self, truth: Truth) -> Predictions:
         """The boxes on the images of one of the stage's splits."""
-        boxes = self.predictions.boxes
-        return replace(self.predictions, boxes=boxes[np.isin(boxes.image_id, truth.images.column("id"))])
+        return replace(self.predictions, boxes=boxes_on(truth, self.predictions.boxes))
 
 
 def _digest(*parts: object) -> str:

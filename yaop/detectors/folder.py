@@ -53,10 +53,13 @@ class Effort(Struct, frozen=True, kw_only=True):
     """Where the weights that were kept come from."""
 
 
-class ModelInfo(Struct, frozen=True, kw_only=True):
+class _Versioned(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+
+
+class ModelInfo(_Versioned, frozen=True, kw_only=True):
     """A finished model."""
 
-    format: int = FORMAT
     name: str
     job: Job
     classes: tuple[str, ...]
@@ -91,10 +94,9 @@ def read_info(folder: Path) -> ModelInfo:
         if is_model(folder):
             raise InputError(f"the training in {folder} is not finished. Run the same `yaop train` again to resume it.")
         raise InputError(f"{folder} is not a model that `yaop train` wrote: it has no {INFO_NAME}.")
-    info = read_json(folder / INFO_NAME, ModelInfo)
-    if info.format != FORMAT:
-        raise InputError(f"{folder} has model format {info.format}, and this yaop reads {FORMAT}. Upgrade yaop.")
-    return info
+    if (stored := read_json(folder / INFO_NAME, _Versioned).format) != FORMAT:
+        raise InputError(f"{folder} has model format {stored}, and this yaop reads {FORMAT}. Upgrade yaop.")
+    return read_json(folder / INFO_NAME, ModelInfo)
 
 
 def read_history(folder: Path, column: str) -> tuple[tuple[float, float], ...]:

@@ -69,7 +69,7 @@ def parse_settings(assignments: Iterable[str]) -> Tree:
             raise InputError(f'--set "{assignment}" has no value. Write it like --set training.batch=8.')
         try:
             settings[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
+        except (tomllib.TOMLDecodeError, RecursionError):
             settings[key] = text
     return settings
 
@@ -92,8 +92,13 @@ def load_recipe(name: str | os.PathLike[str], preset: str, settings: Mapping[str
     if preset not in PRESETS:
         raise InputError(f'there is no preset "{preset}". Choose from {", ".join(PRESETS)}.')
     path = find_toml(name, SHIPPED, "recipe")
-    tree = merged({"name": path.stem} | _resolved(path, preset) | {"preset": preset}, settings or {})
+    try:
+        tree = merged({"name": path.stem} | _resolved(path, preset) | {"preset": preset}, settings or {})
+    except RecursionError:
+        raise InputError(f"recipe {name} has tables nested hundreds deep, and needs at most four.") from None
     if isinstance(tree.get("model"), dict) and tree["model"].get("kind") == "fusion":
+        if not isinstance(tree.get("members", {}), dict):
+            raise InputError(f"recipe {name}: a fusion's members are listed as model.members, under [model].")
         shared = {table: tree.pop(table) for table in ("training", "augmentation") if table in tree}
         tree = merged(tree, {"members.all": shared})
     try:

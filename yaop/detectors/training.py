@@ -33,6 +33,7 @@ from yaop.records.truth import Truth
 
 _MEMBERS_SHARE = 0.95
 """Of a fusion's minutes; the rest is for choosing its thresholds."""
+_MAX_NESTING = 4
 
 
 @dataclass(frozen=True)
@@ -131,20 +132,26 @@ def _member(order: _Order, member: str, place: str, to_train: int) -> str:
     return place
 
 
-def _fusion(order: _Order, info: ModelInfo, settings: FusionSettings) -> ModelInfo:
+def _check_members(fusion: Recipe, settings: FusionSettings, depth: int = 0) -> None:
+    """A mistake in the last member must not wait for the first to be trained."""
+    if depth > _MAX_NESTING:
+        raise InputError(f"{fusion.name} is a member of itself, or lies within over {_MAX_NESTING} other fusions.")
     recipes = [Path(member).stem for member in settings.members if is_recipe(member)]
-    if unknown := sorted(set(info.job.recipe.members) - {"all", *recipes}):
-        raise InputError(f'{info.name} trains no member "{unknown[0]}". It trains: {", ".join(recipes) or "none"}.')
-    # A mistake in the last member must not wait for the first to be trained.
+    if unknown := sorted(set(fusion.members) - {"all", *recipes}):
+        raise InputError(f'{fusion.name} trains no member "{unknown[0]}". It trains: {", ".join(recipes) or "none"}.')
     for member in settings.members:
-        if is_recipe(member):
-            _member_recipe(info.job.recipe, member)
-        else:
+        if not is_recipe(member):
             require_model(member)
+        elif isinstance((inner := _member_recipe(fusion, member)).model, FusionSettings):
+            _check_members(inner, inner.model, depth + 1)
+
+
+def _fusion(order: _Order, info: ModelInfo, settings: FusionSettings) -> ModelInfo:
+    _check_members(info.job.recipe, settings)
     names = []
     for number, member in enumerate(settings.members, 1):
         place = f"{MEMBERS_NAME}/{number}" + (f"-{Path(member).stem}" if is_recipe(member) else "")
-        names.append(_member(order, member, place, len(recipes)))
+        names.append(_member(order, member, place, sum(map(is_recipe, settings.members))))
     if process_place()[0] != 0:
         return info
     began, members = time.monotonic(), load_members(order.folder, names, order.device)

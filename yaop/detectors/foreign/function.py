@@ -24,7 +24,7 @@ DetectFunction = Callable[[list[Pixels]], Any]
 def _users_code(name: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = "" if isinstance(error, SyntaxError) else f" ({place.filename}, line {place.lineno})"
         raise InputError(f"{name} raised {type(error).__name__}: {error}{where}.") from error

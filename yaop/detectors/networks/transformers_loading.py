@@ -4,6 +4,7 @@ from typing import Any
 
 from transformers.utils import logging
 
+from yaop.dataset.hub.client import hub_errors
 from yaop.errors import InputError
 
 
@@ -12,12 +13,13 @@ def load_pretrained(loader: Any, name: str) -> Any:
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    try:
-        return loader.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{name} cannot be loaded as a transformers detection model: {str(error).splitlines()[0]}\n"
-            "Check the name and the network, or name a folder that holds a copy."
-        ) from None
-    finally:
-        logging.set_verbosity(verbosity)
+    with hub_errors(name):
+        try:
+            return loader.from_pretrained(name, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"{name} cannot be loaded as a transformers detection model: {str(error).splitlines()[0]}\n"
+                "Check the name and the network, or name a folder that holds a copy."
+            ) from None
+        finally:
+            logging.set_verbosity(verbosity)

@@ -53,6 +53,8 @@ def as_onnx(engine: PlainEngine) -> Any:
 
 def export_model(model: str | os.PathLike[str], output: str | os.PathLike[str]) -> Path:
     """Write a trained network as an ONNX file, whose metadata has its classes and thresholds."""
+    if Path(output).suffix.lower() != ".onnx":
+        raise InputError(f"{output}: a model is exported to a .onnx file.")
     folder = model_folder(model) or Path(model)
     info, engine = read_info(folder), reference_engine(folder)
     graph = as_onnx(engine)
