@@ -42,9 +42,10 @@ def write_crops(ortho, folder):
     return squares
 
 
-def sift(files):
+def sift(files, *, flipped=False):
     def describe(file):
-        points, descriptors = cv2.SIFT.create(700).detectAndCompute(cv2.imread(str(file), cv2.IMREAD_GRAYSCALE), None)
+        grey = cv2.imread(str(file), cv2.IMREAD_GRAYSCALE)
+        points, descriptors = cv2.SIFT.create(700).detectAndCompute(cv2.flip(grey, 1) if flipped else grey, None)
         return np.float32([point.pt for point in points]), descriptors
 
     return in_threads(describe, files)
@@ -58,17 +59,19 @@ def verified(first, second):
     return len(good) >= 10 and cv2.estimateAffine2D(first[0][good[:, 0]], second[0][good[:, 1]])[1].sum() >= 10
 
 
-def with_flann(features):
+def flann_index(features):
+    return cv2.flann_Index(np.concatenate([each[1] for each in features]), {"algorithm": 1, "trees": 4})
+
+
+def with_flann(index, features, queries):
     """The usual indexed script: FLANN's k-d trees propose the pairs that have ten close matches."""
-    descriptors = np.concatenate([each[1] for each in features])
-    owners = np.repeat(np.arange(len(features)), [len(each[1]) for each in features])
-    index, votes = cv2.flann_Index(descriptors, {"algorithm": 1, "trees": 4}), defaultdict(int)
-    results = in_threads(lambda each: index.knnSearch(each[1], 4, params={"checks": 32}), features)
+    owners, votes = np.repeat(np.arange(len(features)), [len(each[1]) for each in features]), defaultdict(int)
+    results = in_threads(lambda each: index.knnSearch(each[1], 4, params={"checks": 32}), queries)
     for image, (nearest, distances) in enumerate(results):
         for other in owners[nearest[distances < 200**2]].tolist():
             votes[min(image, other), max(image, other)] += other != image
     proposed = [pair for pair, count in votes.items() if count >= 10]
-    checked = in_threads(lambda pair: verified(features[pair[0]], features[pair[1]]), proposed)
+    checked = in_threads(lambda pair: verified(queries[pair[0]], features[pair[1]]), proposed)
     return {pair for pair, same in zip(proposed, checked, strict=True) if same}
 
 
@@ -88,7 +91,10 @@ def on_crops(data, scratch):
     own = {tuple(sorted((number[each.first], number[each.second]))) for each in overlaps}
 
     sift_s, features = timed(lambda: sift(files))
-    flann_s, flann = timed(lambda: with_flann(features))
+    index_s, index = timed(lambda: flann_index(features))
+    search_s, flann = timed(lambda: with_flann(index, features, features))
+    flips_s, flips = timed(lambda: with_flann(index, features, sift(files, flipped=True)))
+    flann_s = sift_s + index_s + search_s
     pairs = list(combinations(range(CROPS), 2))
     pair_s = timed(lambda: in_threads(lambda at: verified(*(features[i] for i in at)), pairs[:TIMED_PAIRS]))[0]
     every_s = sift_s + pair_s / TIMED_PAIRS * len(pairs)
@@ -101,7 +107,8 @@ def on_crops(data, scratch):
         return [name, f"{took:.1f} s", f"{took / own_s:.1f}×", *cells, sum(share[pair] == 0 for pair in found)]
 
     header = ["", "Time", "Against yaop", "Over 50% shared", "25% to 50%", "10% to 25%", "False pairs"]
-    rows = [row("yaop", own_s, own), row("SIFT and FLANN", sift_s + flann_s, flann)]
+    rows = [row("yaop", own_s, own), row("SIFT and FLANN", flann_s, flann)]
+    rows.append(row("SIFT and FLANN, with flips", flann_s + flips_s, flann | flips))
     return timing.table(header, [*rows, ["SIFT, all pairs", f"{every_s:.0f} s", f"{every_s / own_s:.0f}×", *"––––"]])
 
 
@@ -131,8 +138,9 @@ def main():
         dynahead,
         f"## Crops of known ground\n\n{CROPS} seeded crops of the Iburi orthophoto, at {SIDE_PX} px: turned by "
         "any angle, up to 2× apart in scale, re-lit, and half of them flipped. The shared part is of the smaller crop. "
-        "Each tool starts from the JPEG files, on all cores. The scripts keep 700 features an image, as yaop does, and "
-        f"do not look for flips, which would double their work. All pairs is scaled up from {TIMED_PAIRS}.",
+        "Each tool starts from the JPEG files, on all cores. The scripts keep 700 features an image, as yaop does. "
+        "The one with flips also searches for each image's mirror image; the others do not look for flips. "
+        f"All pairs is scaled up from {TIMED_PAIRS}.",
         crops,
         packages=["opencv-python-headless", "numba"],
     )

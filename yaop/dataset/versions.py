@@ -41,7 +41,7 @@ def _tagged(dataset: Dataset, name: str, version_hash: str) -> Manifest:
 
 
 def commit(folder: str | os.PathLike[str], message: str, *, tag: str | None = None) -> Commit:
-    """Record the working state as a version. It reads no image and no table."""
+    """Record the working state as a version. It reads no image and parses no table."""
     with edit_dataset(folder) as dataset:
         if dataset.hash == dataset.manifest.head:
             log.info("Nothing has changed since the last version.")
