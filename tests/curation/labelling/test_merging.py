@@ -226,3 +226,17 @@ def test_a_box_drawn_on_pixels_since_replaced_is_only_a_proposal(folder):
     dataset = app.sync()
     assert dataset.labels.by_id[label_id(IMAGE, NEW)].state == "proposed"
     assert "pixels were replaced" in messages(dataset)
+
+
+def test_a_new_box_that_was_moved_after_a_broken_off_sync_is_not_lost(folder):
+    app = App(folder).draw(0.6, 0.6, 0.2, 0.2)
+    app.sync()
+    dataset = app.draw(0.5, 0.6, 0.3, 0.2).sync()
+    assert {label.x1: label.state for label in dataset.labels} == {10: "accepted", 60: "accepted", 50: "proposed"}
+
+
+def test_an_undone_deletion_brings_a_models_box_back_as_a_models(folder):
+    update(folder, "labels", LABEL, origin="model", state="proposed", score=0.7)
+    before, shown = open_dataset(folder).hash, App(folder).content
+    App(folder).delete().sync()
+    assert App(folder).set(boxes=shown.boxes).sync().hash == before

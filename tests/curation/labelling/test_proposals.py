@@ -8,6 +8,7 @@ from yaop.curation.labelling.reviewing import mark_reviewed
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import open_dataset
 from yaop.dataset.truth import truth_of
+from yaop.formats.predictions.writing import write_predictions
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.rows import stable_id
 
@@ -81,3 +82,27 @@ def test_a_mistyped_choice_accepts_nothing(cli, folder, predictions, options, ca
     outcome = cli("proposals", "accept", folder, *options)
     assert (outcome.status, open_dataset(folder).hash) == (2, before)
     assert cause in outcome.err
+
+
+@pytest.mark.parametrize("suffix", [".json", ".parquet", ".csv"])
+def test_a_dataset_with_no_classes_takes_the_detectors(folder, tmp_path, suffix):
+    with edit_dataset(folder) as dataset:
+        dataset.categories = dataset.categories.without([1])
+    found = Predictions(Boxes.of([[0, 0, 9, 9], [50, 50, 60, 60]], image_id=FIRST, category_id=[2, 1], score=0.9))
+    write_predictions(tmp_path / f"found{suffix}", found, categories={1: "soil", 2: "rock"})
+    load_proposals(folder, tmp_path / f"found{suffix}")
+    dataset = open_dataset(folder)
+    assert {label.x1: dataset.categories.by_id[label.category_id].name for label in dataset.labels} == {
+        0: "rock",
+        50: "soil",
+    }
+
+
+def test_a_models_boxes_enter_the_test_split_only_when_it_is_named(folder, predictions, caplog):
+    with edit_dataset(folder) as dataset:
+        dataset.images = dataset.images.with_column("split", ["train", "test"])
+    load_proposals(folder, predictions)
+    assert accept_proposals(folder, min_score=0.5).still_proposed == 1
+    assert len(truth_of(open_dataset(folder), split="test").labels) == 0
+    assert "1 of a model's boxes in val and test stay proposals" in caplog.text
+    assert accept_proposals(folder, split="test").labels == 1

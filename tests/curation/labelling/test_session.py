@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import psutil
@@ -17,6 +18,7 @@ import requests
 
 import yaop
 from tests.builders import make_dataset
+from yaop.curation.labelling import session
 from yaop.curation.labelling.workplace import workplace
 from yaop.dataset.store import open_dataset
 
@@ -89,14 +91,14 @@ def test_a_drawn_box_and_a_flagged_site_are_in_the_diff_after_closing(browser, c
         canvas = page.locator("[data-cy=lighter-sample-renderer-canvas]").bounding_box()
         side = min(canvas["width"], canvas["height"])
         left, top = canvas["x"] + (canvas["width"] - side) / 2, canvas["y"] + (canvas["height"] - side) / 2
-        with page.expect_response(lambda response: response.request.method == "PATCH" and response.ok):
-            page.mouse.move(left + 0.1 * side, top + 0.1 * side)
-            page.mouse.down()
-            page.mouse.move(left + 0.4 * side, top + 0.25 * side, steps=3)
-            page.mouse.up()
-        page.close()
+        page.mouse.move(left + 0.1 * side, top + 0.1 * side)
+        page.mouse.down()
+        page.mouse.move(left + 0.4 * side, top + 0.25 * side, steps=3)
+        page.mouse.up()
+        # At once, before the App has sent the box.
         press_ctrl_c(process)
         assert result_of(process)["changed"]
+        page.close()
 
     assert hosts <= {"127.0.0.1", None}
     (drawn,) = (label for label in open_dataset(folder).labels if label.origin == "drawn")
@@ -140,3 +142,18 @@ def test_a_version_or_a_dataset_with_no_pixels_is_refused_at_once(cli, tmp_path)
     yaop.commit(folder, "first", tag="v1")
     assert "versions never change" in cli("label", f"{folder}@v1").err
     assert "no image with pixels" in cli("label", folder).err
+
+
+@pytest.mark.parametrize(("tabs", "syncs"), [([1] * 20, 0), ([1, 0, 0, 1, 1, 1, 1, 1, 1], 0), ([1] + [0] * 20, 1)])
+def test_nothing_syncs_behind_a_tab_that_is_open_or_reloading(monkeypatch, tabs, syncs):
+    """`tabs` are those open at each second, and the QA pass ends in the first."""
+    seconds, caught, synced = [], [], []
+
+    def sleep(_):
+        seconds.append(1)
+        caught.extend([signal.SIGINT] * (len(seconds) == len(tabs) - 1))
+
+    monkeypatch.setattr(session, "time", SimpleNamespace(monotonic=lambda: len(seconds), sleep=sleep))
+    counting = SimpleNamespace(sync=lambda: synced.append(1) or SimpleNamespace(edited=0))
+    session._wait(counting, lambda: tabs[len(seconds)], caught, SimpleNamespace(poll=lambda: 0, returncode=0))
+    assert len(synced) == syncs

@@ -236,3 +236,36 @@ def test_only_the_proposals_that_the_grid_shows_are_accepted(fo, tmp_path, opera
         session.samples.save_view("sure", session.samples.filter_labels("labels", fo.ViewField("confidence") > 0.8))
         operate(session, "settle_proposals", view="sure", scope="grid")
     assert {x.score: x.state for x in open_dataset(folder).labels if x.score} == {0.9: "accepted", 0.6: "proposed"}
+
+
+def test_edits_go_on_after_a_sync_that_failed_halfway(fo, tmp_path, monkeypatch):
+    folder = make_dataset(tmp_path, images=1, size=100)
+    with opened(folder) as session:
+        sample = draw(fo, session, "img-000.jpg")
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr("yaop.curation.labelling.working_copy.cards_of", lambda *_: 1 / 0)
+            session.sync()
+        sample.labels.detections[1].bounding_box = [0.1, 0.5, 0.4, 0.25]
+        sample.save()
+        assert session.sync().conflicts == []
+    assert [label.x1 for label in open_dataset(folder).labels if label.origin == "drawn"] == [10]
+
+
+def test_renaming_or_deleting_a_field_deletes_no_label(fo, tmp_path):
+    folder = make_dataset(tmp_path, images=2)
+    before = open_dataset(folder).hash
+    with opened(folder) as session:
+        session.samples.rename_sample_field("labels", "ground_truth")
+        session.samples.delete_sample_field("reviewed")
+        session.sync()
+        assert [session.samples.count(f"{name}.detections") for name in ("labels", "ground_truth")] == [2, 2]
+        assert {"labels", "reviewed"} <= set(session.samples.active_label_schemas)
+    assert open_dataset(folder).hash == before
+
+
+def test_one_damaged_tiff_does_not_keep_the_dataset_shut(fo, tmp_path, caplog):
+    folder = make_dataset(tmp_path, images=2)
+    change_image(folder, "img-000.jpg", pixels=put_blob(folder, b"II*\0 cut short", ".tif"))
+    with opened(folder) as session:
+        assert len(session.samples) == 2
+    assert "img-000.jpg" in caplog.text

@@ -10,7 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 from yaop.curation.labelling.mongod import running_mongod
-from yaop.errors import InputError, require_extra
+from yaop.errors import InputError, YaopError, require_extra
 
 
 def _has_own_database() -> bool:
@@ -47,11 +47,12 @@ def fiftyone_database(folder: Path) -> Iterator[None]:
         _import_fiftyone()
         import fiftyone as fo
     from fiftyone.core.odm import database
-    from pymongo.errors import PyMongoError
+    from pymongo.errors import ConnectionFailure, PyMongoError
 
     fo.config.do_not_track = True
+    named = fo.config.database_uri is not None
     with ExitStack() as stack:
-        if fo.config.database_uri is None and not _has_own_database():
+        if not named and not _has_own_database():
             fo.config.database_uri = stack.enter_context(running_mongod(folder))
             stack.callback(setattr, fo.config, "database_uri", None)
             # FiftyOne keeps one connection and one object per dataset for the life of the process.
@@ -61,7 +62,11 @@ def fiftyone_database(folder: Path) -> Iterator[None]:
             database.ensure_connection()
         except (ConnectionError, PyMongoError, RuntimeError, ValueError) as error:
             database._disconnect()
-            raise InputError(
-                f"FiftyOne cannot use its database: {error}. Check FIFTYONE_DATABASE_URI, or unset it."
+            way_out = "Check FIFTYONE_DATABASE_URI, or unset it" if named else "Try again"
+            raise InputError(f"FiftyOne cannot use its database: {error}. {way_out}.") from None
+        try:
+            yield
+        except ConnectionFailure:
+            raise YaopError(
+                "FiftyOne's database has stopped. Start again, which recovers the edits that the App had saved."
             ) from None
-        yield

@@ -16,11 +16,10 @@ from msgspec.structs import replace
 
 from yaop.curation.labelling.cards import CONFLICT, Box, Card, Content, corners_of, label_id
 from yaop.curation.labelling.reviewing import review_settled
+from yaop.curation.predictions import DEFAULT_CLASS
 from yaop.curation.qa.findings import Corners
 from yaop.dataset.store import Dataset
 from yaop.records.rows import Category, Image, Label, LabelState, Material, Movement, Sign, Site, stable_id
-
-DEFAULT_CLASS = "landslide"
 
 # A box drifts by far less than this on its way through relative coordinates, and a hand moves it by far more.
 _UNMOVED_PX = 0.02
@@ -190,6 +189,12 @@ class _ImageMerge:
             return
         label = self._live(label_id)
         if base is None:
+            if (stored := self.labels.get(label_id)) and _same_place(corners, corners_of(stored)):
+                # A deletion that is undone brings the label back with its origin.
+                label = replace(stored, state="accepted")
+            elif label:
+                # A sync that was cut short has stored this box, and one side has moved it since.
+                label = self._proposal(label_id, ours, corners, "was set in the App while the dataset changed too")
             label = label or self._new(label_id, ours, corners)
             if self.replaced:
                 label = replace(label, state="proposed")

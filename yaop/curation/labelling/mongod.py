@@ -3,13 +3,12 @@
 import asyncio
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -54,24 +53,26 @@ def installed_mongod() -> Path:
     return Path(found)
 
 
-def _free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        return int(probe.getsockname()[1])
+def _port_of(watchdog: int) -> int | None:
+    """The server picks its own port and is asked for it, so that no other program's can be taken for it."""
+    import psutil
 
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
+    with suppress(psutil.NoSuchProcess):
+        for process in psutil.Process(watchdog).children(recursive=True):
+            for connection in process.net_connections("tcp"):
+                if connection.status == psutil.CONN_LISTEN:
+                    return int(connection.laddr.port)
+    return None
 
 
 @contextmanager
 def running_mongod(folder: Path) -> Iterator[str]:
     """Serve the database in this folder, and yield its URI."""
-    executable, port, log_path = installed_mongod(), _free_port(), folder / "mongod.log"
+    executable, log_path = installed_mongod(), folder / "mongod.log"
     folder.mkdir(parents=True, exist_ok=True)
     command = [
         *(sys.executable, "-P", Path(__file__).with_name("watchdog.py"), folder / "watchdog.lock", executable),
-        *("--dbpath", folder, "--bind_ip", LOOPBACK, "--port", port),
+        *("--dbpath", folder, "--bind_ip", LOOPBACK, "--port", 0),
         *("--setParameter", "diagnosticDataCollectionEnabled=false"),
         # The default journal takes 200 MB of disk for each database, however small.
         *("--wiredTigerEngineConfigString", "log=(prealloc=false,file_max=10MB)"),
@@ -90,7 +91,7 @@ def running_mongod(folder: Path) -> Iterator[str]:
         ) as watchdog,
     ):
         deadline = time.monotonic() + _START_TIMEOUT_S
-        while not _listens(port):
+        while (port := _port_of(watchdog.pid)) is None:
             if watchdog.poll() is not None or time.monotonic() > deadline:
                 raise YaopError(f"MongoDB did not start; its log is {log_path}.\n{_WAY_OUT}")
             time.sleep(0.05)

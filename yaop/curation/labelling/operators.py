@@ -9,7 +9,7 @@ from fiftyone.core.json import stringify
 from fiftyone.operators import types
 
 from yaop.curation.labelling import forms
-from yaop.curation.labelling.proposals import Choice, accept_proposals, dismiss_proposals
+from yaop.curation.labelling.proposals import accept_proposals, dismiss_proposals
 from yaop.curation.labelling.reviewing import mark_reviewed
 from yaop.curation.labelling.sites import outline_site, record_visit
 from yaop.curation.labelling.working_copy import WorkingCopy, folder_of
@@ -159,8 +159,8 @@ class SettleProposals(_Operator):
 
     def act(self, ctx: Any, copy: WorkingCopy) -> str:
         accepting = ctx.params["verdict"] == "accept"
-        choice = Choice(labels=forms.labels_in_scope(ctx, copy))
-        settled = (accept_proposals if accepting else dismiss_proposals)(copy.root, choice)
+        labels = forms.labels_in_scope(ctx, copy)
+        settled = (accept_proposals if accepting else dismiss_proposals)(copy.root, labels=labels)
         return f"{'Accepted' if accepting else 'Dismissed'} {settled.labels}; {settled.still_proposed} are left."
 
 

@@ -3,25 +3,26 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from yaop.arrays import Mask
 from yaop.curation.labelling.reviewing import images_named, review_settled
-from yaop.curation.labelling.sites import SAME_OBJECT_IOU, site_named
-from yaop.dataset.editing import edit_dataset, writable_root
-from yaop.dataset.store import Dataset, open_dataset
+from yaop.curation.labelling.sites import site_named
+from yaop.curation.predictions import PredictionsRef, predictions_on
+from yaop.dataset.editing import edit_dataset
+from yaop.dataset.site_labels import SAME_IOU
+from yaop.dataset.store import Dataset
 from yaop.dataset.truth import choose_images
 from yaop.errors import InputError
-from yaop.formats.predictions.checks import require_sound
-from yaop.formats.predictions.reading import read_predictions
 from yaop.geometry.boxes import area, clip, iou
-from yaop.records.boxes import Boxes, Predictions
+from yaop.progress import log
+from yaop.records.boxes import Boxes
 from yaop.records.rows import Label, LabelOrigin, LabelState, stable_id
 from yaop.records.table import Table
-from yaop.records.truth import Truth, boxes_of
+from yaop.records.truth import boxes_of
 
 DEFAULT_MIN_SCORE = 0.5
 
@@ -60,35 +61,32 @@ def _unboxed(boxes: Boxes, labels: Boxes) -> Mask:
     new = np.zeros(len(boxes), bool)
     for index in np.lexsort((*boxes.xyxy.T, -boxes.score)):
         others = taken[boxes.image_id[index], boxes.category_id[index]]
-        if not others or iou(boxes.xyxy[index][None], np.array(others)).max() < SAME_OBJECT_IOU:
+        if not others or iou(boxes.xyxy[index][None], np.array(others)).max() < SAME_IOU:
             new[index] = True
             others.append(boxes.xyxy[index])
     return new
 
 
 def load_proposals(
-    folder: str | os.PathLike[str], predictions: str | os.PathLike[str] | Predictions, *, min_score: float | None = None
+    folder: str | os.PathLike[str],
+    predictions: PredictionsRef,
+    *,
+    min_score: float | None = None,
+    classes: str | None = None,
+    columns: str | None = None,
 ) -> Loaded:
     """Add a detector's boxes as proposals, which are no truth until accepted. Loading them twice adds nothing.
 
-    `min_score` defaults to the detector's own threshold.
+    `min_score` defaults to the detector's own threshold. A dataset that has no classes yet takes the detector's.
     """
     _require_score(min_score)
-    before = open_dataset(writable_root(folder))
-    # Every image, since proposals are for those that nobody has reviewed yet.
-    everything = Truth(str(before), before.categories, before.images, before.labels, before)
-    if isinstance(predictions, Predictions):
-        require_sound(predictions.boxes, everything, "the predictions")
-    else:
-        predictions = read_predictions(Path(predictions), everything)
-    least = next(score for score in (min_score, predictions.min_score, DEFAULT_MIN_SCORE) if score is not None)
-    boxes = predictions.boxes[predictions.boxes.score >= least]
-    below = len(predictions.boxes) - len(boxes)
-    rows = np.searchsorted(before.images.column("id"), boxes.image_id)
-    corners = clip(boxes.xyxy, before.images.column("width_px")[rows], before.images.column("height_px")[rows]).round(2)
-    inside = Boxes.of(corners, image_id=boxes.image_id, category_id=boxes.category_id, score=boxes.score)
-    inside = inside[area(corners) > 0]
     with edit_dataset(folder) as dataset:
+        found, dataset.categories = predictions_on(dataset, predictions, classes, columns)
+        least = next(score for score in (min_score, found.min_score, DEFAULT_MIN_SCORE) if score is not None)
+        boxes = found.boxes[found.boxes.score >= least]
+        rows = np.searchsorted(dataset.images.column("id"), boxes.image_id)
+        corners = clip(boxes.xyxy, *(dataset.images.column(side)[rows] for side in ("width_px", "height_px"))).round(2)
+        inside = replace(boxes, xyxy=corners)[area(corners) > 0]
         new = inside[_unboxed(inside, boxes_of(dataset.labels))]
         keys = zip(new.image_id.tolist(), new.category_id.tolist(), new.xyxy.tolist(), strict=True)
         proposals = Table.from_columns(
@@ -104,57 +102,75 @@ def load_proposals(
         # A proposal that someone has since moved elsewhere still has its id.
         proposals = proposals.without(dataset.labels.column("id"))
         dataset.labels = dataset.labels.upsert(proposals)
-    return Loaded(len(proposals), len(inside) - len(proposals), below, least)
+    return Loaded(len(proposals), len(inside) - len(proposals), len(found.boxes) - len(boxes), least)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Choice:
+class Choice(TypedDict, total=False):
     """Which proposals are meant: those that meet every condition given."""
 
-    labels: Iterable[int] | None = None
-    images: Iterable[str] | None = None
-    """Names."""
-    sites: Iterable[str] | None = None
-    """Ids, or names that only one site has."""
-    split: str | None = None
-    origin: LabelOrigin | None = None
-    min_score: float | None = None
-    """A box with no score, such as a projected one, does not meet it."""
-
-    def of(self, dataset: Dataset) -> Mask:
-        """The chosen rows of the labels."""
-        _require_score(self.min_score)
-        labels = dataset.labels
-        chosen = labels.has("state", ["proposed"])
-        if self.labels is not None:
-            chosen &= labels.has("id", self.labels)
-        if self.images is not None:
-            chosen &= labels.has("image_id", images_named(dataset, self.images).column("id"))
-        if self.sites is not None:
-            names = [self.sites] if isinstance(self.sites, str) else self.sites
-            chosen &= labels.has("site_id", [site_named(dataset, name).id for name in names])
-        if self.split is not None:
-            chosen &= labels.has("image_id", choose_images(dataset.images, dataset, split=self.split).column("id"))
-        if self.origin is not None:
-            chosen &= labels.has("origin", [self.origin])
-        if self.min_score is not None:
-            chosen &= labels.column("score") >= self.min_score
-        return chosen
+    labels: Iterable[int] | None
+    images: Iterable[str] | None
+    sites: Iterable[str] | None
+    split: str | None
+    origin: LabelOrigin | None
+    min_score: float | None
 
 
-def _settle(folder: str | os.PathLike[str], state: LabelState, choice: Choice | None) -> Settled:
+def _chosen(dataset: Dataset, choice: Choice) -> Mask:
+    labels = dataset.labels
+    chosen = labels.has("state", ["proposed"])
+    if (ids := choice.get("labels")) is not None:
+        chosen &= labels.has("id", ids)
+    if (images := choice.get("images")) is not None:
+        chosen &= labels.has("image_id", images_named(dataset, images).column("id"))
+    if (sites := choice.get("sites")) is not None:
+        names = [sites] if isinstance(sites, str) else sites
+        chosen &= labels.has("site_id", [site_named(dataset, name).id for name in names])
+    if (split := choice.get("split")) is not None:
+        chosen &= labels.has("image_id", choose_images(dataset.images, dataset, split=split).column("id"))
+    if (origin := choice.get("origin")) is not None:
+        chosen &= labels.has("origin", [origin])
+    if (min_score := choice.get("min_score")) is not None:
+        _require_score(min_score)
+        chosen &= labels.column("score") >= min_score
+    return chosen
+
+
+def _outside_held_out(dataset: Dataset, chosen: Mask) -> Mask:
+    """A model's boxes, taken unseen into val or test, would raise its own score."""
+    held_out = dataset.images.column("id")[dataset.images.has("split", ["val", "test"])]
+    spared = chosen & dataset.labels.has("origin", ["model"]) & dataset.labels.has("image_id", held_out)
+    if spared.any():
+        log.warning(
+            f"{spared.sum():,} of a model's boxes in val and test stay proposals, since they would flatter it. "
+            "Judge them in the App, or name the --split."
+        )
+    return chosen & ~spared
+
+
+def _settle(folder: str | os.PathLike[str], state: LabelState, choice: Choice) -> Settled:
+    # A misspelt condition would otherwise choose every proposal.
+    if unknown := choice.keys() - Choice.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     with edit_dataset(folder) as dataset:
-        chosen = (choice or Choice()).of(dataset)
+        chosen = _chosen(dataset, choice)
+        if state == "accepted" and all(choice.get(name) is None for name in ("labels", "images", "sites", "split")):
+            chosen = _outside_held_out(dataset, chosen)
         dataset.labels = dataset.labels.with_column("state", np.where(chosen, state, dataset.labels.column("state")))
         reviewed = review_settled(dataset, dataset.labels.column("image_id")[chosen])
         return Settled(int(chosen.sum()), reviewed, int(dataset.labels.has("state", ["proposed"]).sum()))
 
 
-def accept_proposals(folder: str | os.PathLike[str], choice: Choice | None = None) -> Settled:
-    """Turn the chosen proposals, or all, into labels."""
+def accept_proposals(folder: str | os.PathLike[str], **choice: Unpack[Choice]) -> Settled:
+    """Turn proposals into labels: all, or those that meet every condition given.
+
+    The conditions are `labels` (ids), `images` (names), `sites` (ids, or names that only one site has), `split`,
+    `origin` and `min_score`, which a box with no score, such as a projected one, does not meet. A model's boxes in
+    val and test are taken only if one of the first four is given.
+    """
     return _settle(folder, "accepted", choice)
 
 
-def dismiss_proposals(folder: str | os.PathLike[str], choice: Choice | None = None) -> Settled:
-    """Turn down the chosen proposals, or all. They are remembered, and not proposed again."""
+def dismiss_proposals(folder: str | os.PathLike[str], **choice: Unpack[Choice]) -> Settled:
+    """Turn proposals down, chosen as in `accept_proposals`. They are remembered, and not proposed again."""
     return _settle(folder, "dismissed", choice)

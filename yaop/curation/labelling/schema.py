@@ -7,12 +7,13 @@ import fiftyone as fo
 
 from yaop.curation.labelling.cards import CONFLICT, MAIN_SLICE, Card, object_id
 from yaop.curation.labelling.documents import BASE_FIELD, BOX_FACTS, SAMPLE_FACTS
-from yaop.curation.labelling.merging import DEFAULT_CLASS
+from yaop.curation.predictions import DEFAULT_CLASS
 from yaop.dataset.store import Dataset
 from yaop.records.rows import LabelState, Material, Movement, Sign
 
 _FIELD_TYPES = {str: fo.StringField, float: fo.FloatField, int: fo.IntField, bool: fo.BooleanField}
 _EDITED_ON_BOXES = {"state": str, "site": str, "crowd": bool, "material": str, "movement": str}
+_OFFER_KEY = "yaop_offer"
 _MAX_RADIO_CHOICES = 5
 _MAX_DROPDOWN_CHOICES = 1000
 
@@ -22,7 +23,7 @@ def _embedded(kind: type, **options: Any) -> Any:
 
 
 def declare_fields(samples: fo.Dataset, *, grouped: bool) -> None:
-    """Give a new FiftyOne dataset its fields, sidebar and colours."""
+    """Give a FiftyOne dataset its fields, sidebar and colours."""
     if grouped:
         samples.add_group_field("group", default=MAIN_SLICE)
         samples.add_group_slice(MAIN_SLICE, "image")
@@ -69,6 +70,7 @@ def declare_fields(samples: fo.Dataset, *, grouped: bool) -> None:
             }
         ],
     )
+    samples.info.pop(_OFFER_KEY, None)
     samples.save()
 
 
@@ -129,7 +131,7 @@ def update_offer(samples: fo.Dataset, dataset: Dataset, cards: Sequence[Card]) -
     kinds = sorted({remark.kind for card in cards for remark in card.remarks})
     schemas = _label_schemas(dataset)
     digest = object_id(slices, kinds, schemas)
-    if samples.info.get("yaop_offer") == digest:
+    if samples.info.get(_OFFER_KEY) == digest:
         return
     for name in slices:
         samples.add_group_slice(name, "image")
@@ -142,5 +144,5 @@ def update_offer(samples: fo.Dataset, dataset: Dataset, cards: Sequence[Card]) -
     for name, (view, description) in views.items():
         if name not in saved:
             samples.save_view(name, view, description=description)
-    samples.info["yaop_offer"] = digest
+    samples.info[_OFFER_KEY] = digest
     samples.save()

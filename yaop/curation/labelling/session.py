@@ -1,5 +1,6 @@
 """A labelling session, from starting the database to the last sync."""
 
+import math
 import os
 import signal
 import subprocess
@@ -7,7 +8,7 @@ import sys
 import threading
 import time
 import webbrowser
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,17 +20,21 @@ from yaop.curation.labelling.database import fiftyone_database
 from yaop.curation.labelling.merging import Conflict, conflicts_of
 from yaop.curation.labelling.proposals import load_proposals
 from yaop.curation.labelling.workplace import workplace
+from yaop.curation.predictions import PredictionsRef
 from yaop.curation.qa.last_run import last_findings
-from yaop.dataset.editing import writable_root
+from yaop.dataset.editing import edit_dataset, writable_root
 from yaop.dataset.store import Dataset, open_dataset
 from yaop.errors import InputError, require_extra
 from yaop.progress import log
-from yaop.records.boxes import Predictions
 
 if TYPE_CHECKING:
     from yaop.curation.labelling.working_copy import Synced, WorkingCopy
 
-_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
+_LAST_SAVE_S = 4
+"""The App sends its edits every 3 seconds."""
+_RELOAD_S = 5
+"""A tab that is gone for less than this was only reloaded."""
 
 
 @dataclass
@@ -46,7 +51,7 @@ class Session:
         return self.copy.samples
 
     def sync(self) -> "Synced":
-        """Merge the edits so far into the dataset, and show its other changes."""
+        """Merge the edits so far into the dataset, and load its other changes. Reload an open App afterwards."""
         return self.copy.sync()
 
 
@@ -93,7 +98,7 @@ def _last_sync(session: Session) -> None:
     try:
         session.sync()
     except Exception:
-        log.warning("the last sync failed. The edits stay in the working copy, and the next start recovers them.")
+        log.warning(f"the last sync failed. The edits are kept, and `yaop label {session.copy.root}` recovers them.")
         raise
 
 
@@ -101,7 +106,7 @@ def _last_sync(session: Session) -> None:
 def labelling(
     folder: str | os.PathLike[str],
     *,
-    predictions: str | os.PathLike[str] | Predictions | None = None,
+    predictions: PredictionsRef | None = None,
     min_score: float | None = None,
     port: int | None = None,
     app: bool = True,
@@ -112,8 +117,9 @@ def labelling(
     """
     require_extra("label")
     root = writable_root(folder).resolve()
-    dataset = open_dataset(root)
-    _require_pixels(dataset)
+    # An edit that changes nothing, so that a folder which cannot be written to is refused before any work is done.
+    with edit_dataset(root) as dataset:
+        _require_pixels(dataset)
     if predictions is None and min_score is not None:
         raise InputError("a least score applies to predictions, and none were given.")
     with ExitStack() as stack:
@@ -160,37 +166,41 @@ def _qa_meanwhile(root: Path) -> "Iterator[subprocess.Popen[bytes]]":
             process.terminate()
 
 
-def _wait(session: Session, caught: list[int], qa: "subprocess.Popen[bytes] | None") -> None:
-    from yaop.curation.labelling.server import open_tabs
-
-    was_open = False
+def _wait(
+    session: Session, open_tabs: Callable[[], int], caught: list[int], qa: "subprocess.Popen[bytes] | None"
+) -> None:
+    """Nothing syncs behind an open tab: the App drops an edit of a sample that was rewritten without its knowledge."""
+    due = math.inf
     while not caught:
         if qa is not None and qa.poll() is not None:
-            session.sync()
             if qa.returncode == 0:
                 log.info("The QA pass is done. Press Sync in the App to see its findings.")
             else:
                 log.warning("the QA pass failed. Run `yaop qa` to see why.")
             qa = None
-        is_open = open_tabs() > 0
-        if was_open and not is_open:
+        if open_tabs():
+            due = time.monotonic() + _RELOAD_S
+        elif time.monotonic() > due:
             log.info(f"The App was closed; synced {session.sync().edited} edited images. Press Ctrl-C to finish.")
-        was_open = is_open
+            due = math.inf
         time.sleep(0.1)
+    if open_tabs():
+        log.info("Waiting for the App to save its last edits.")
+        time.sleep(_LAST_SAVE_S)
 
 
 def label(
     folder: str | os.PathLike[str],
     *,
-    predictions: str | os.PathLike[str] | Predictions | None = None,
+    predictions: PredictionsRef | None = None,
     min_score: float | None = None,
     port: int | None = None,
-    open_browser: bool = True,
-    run_qa: bool = True,
+    browser: bool = True,
+    qa: bool = True,
 ) -> Labelled:
     """Open a dataset in the FiftyOne App until Ctrl-C, then sync. `labelling` is the form that does not block.
 
-    With `run_qa`, a dataset that never had the QA pass gets it meanwhile.
+    With `qa`, a dataset that never had the QA pass gets it meanwhile.
     """
     before = open_dataset(writable_root(folder)).hash
     caught: list[int] = []
@@ -198,13 +208,15 @@ def label(
         ExitStack() as outlasting,
         labelling(folder, predictions=predictions, min_score=min_score, port=port) as session,
     ):
+        from yaop.curation.labelling.server import open_tabs
+
         outlasting.enter_context(_catching_stop_signals(caught))
         log.info(f"The App is at {session.url}\nPress Ctrl-C here when you are done.")
-        if open_browser and session.url:
+        if browser and session.url:
             # A text-mode browser does not return until it is quit.
             threading.Thread(target=webbrowser.open, args=[session.url], daemon=True).start()
-        unchecked = run_qa and last_findings(open_dataset(folder)) is None
-        with _qa_meanwhile(session.copy.root) if unchecked else nullcontext() as qa:
-            _wait(session, caught, qa)
+        unchecked = qa and last_findings(open_dataset(folder)) is None
+        with _qa_meanwhile(session.copy.root) if unchecked else nullcontext() as checking:
+            _wait(session, open_tabs, caught, checking)
     after = open_dataset(folder)
     return Labelled(after.hash != before, after.hash, session.opened.loaded, session.opened.edited, conflicts_of(after))

@@ -15,7 +15,7 @@ from yaop.curation.labelling.merging import site_for
 from yaop.curation.labelling.reviewing import points_of, review_settled
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.projection import Projector
-from yaop.dataset.site_labels import outlines_of, project_sites
+from yaop.dataset.site_labels import SAME_IOU, outlines_of, project_sites
 from yaop.dataset.store import Dataset
 from yaop.dataset.visits import Recorded, append_visits
 from yaop.errors import InputError
@@ -25,8 +25,6 @@ from yaop.geometry.frame import LocalFrame, to_wkb
 from yaop.records.rows import Image, Label, Site, Visit, VisitStatus
 from yaop.records.table import Table
 from yaop.records.truth import boxes_of
-
-SAME_OBJECT_IOU = 0.5
 
 
 def site_named(dataset: Dataset, name: str) -> Site:
@@ -143,7 +141,7 @@ def _link_twins(dataset: Dataset, proposals: list[Label]) -> int:
     for proposal in proposals:
         near = free.where(free.has("image_id", [proposal.image_id]) & free.has("category_id", [proposal.category_id]))
         overlaps = iou(boxes_of(near).xyxy, np.array(corners_of(proposal)))
-        if overlaps.max(initial=0) >= SAME_OBJECT_IOU:
+        if overlaps.max(initial=0) >= SAME_IOU:
             linked[proposal.id] = replace(near.rows[int(overlaps.argmax())], site_id=proposal.site_id)
     dataset.labels = labels.without(linked).upsert(linked.values())
     return len(linked)

@@ -10,9 +10,9 @@ import fiftyone as fo
 from bson import ObjectId
 from filelock import FileLock
 from msgspec.structs import replace
-from pymongo import DeleteOne, InsertOne, UpdateOne
+from pymongo import DeleteOne, InsertOne, UpdateOne, WriteConcern
 
-from yaop.curation.labelling.cards import CONFLICT, Card, cards_of, is_grouped, label_id
+from yaop.curation.labelling.cards import CONFLICT, Card, Content, cards_of, is_grouped, label_id
 from yaop.curation.labelling.documents import BASE_FIELD, Document, base_of, card_text, content_of, fields_of
 from yaop.curation.labelling.media import media_files
 from yaop.curation.labelling.merging import Conflict, Edit, merge
@@ -26,6 +26,9 @@ from yaop.progress import log
 _FOLDER_KEY = "yaop_folder"
 _LEFT = CONFLICT + "this image left the dataset"
 _READ_FIELDS = (BASE_FIELD, "labels", "reviewed", "tags", "last_modified_at")
+_LOADED = {BASE_FIELD: {"$type": "string"}}
+
+_Write = InsertOne[Document] | UpdateOne | DeleteOne
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,17 @@ class Synced:
     conflicts: list[Conflict]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Sample:
     document: Document
-    edit: Edit
+    base: Card
+    ours: Content
+    waiting: bool = False
+    """Whether it holds edits of an image that the dataset no longer has."""
 
     @property
     def edited(self) -> bool:
-        return self.edit.ours != self.edit.base.content
+        return self.ours != self.base.content
 
 
 def folder_of(samples: fo.Dataset | None) -> Path | None:
@@ -83,21 +89,34 @@ class WorkingCopy:
 
     def cards(self, sample_ids: Sequence[str]) -> list[Card]:
         """The cards of these samples, with their content as it is now in the App."""
-        wanted = {"_id": {"$in": [ObjectId(key) for key in sample_ids]}, BASE_FIELD: {"$type": "string"}}
+        wanted = {"_id": {"$in": [ObjectId(key) for key in sample_ids]}} | _LOADED
         documents = self.samples._sample_collection.find(wanted, _READ_FIELDS)
         return [replace(base_of(document), content=content_of(document)) for document in documents]
 
     def sync(self) -> Synced:
         """Merge the App's edits into the dataset, then write the samples that differ from it."""
         with FileLock(workplace(self.root) / "sync.lock"):
+            self._restore_fields()
             samples = self._read()
-            edits, conflicts = [sample.edit for sample in samples if sample.edited], []
-            if edits:
-                with edit_dataset(self.root) as dataset:
-                    conflicts = merge(dataset, edits)
+            edited = [sample for sample in samples if sample.edited]
+            conflicts = self._merge(edited) if edited else []
             for conflict in conflicts:
                 log.warning(f"conflict in {conflict.image}: {conflict.message}.")
-            return Synced(len(edits), self._write(samples), conflicts)
+            return Synced(len(edited), self._write(samples), conflicts)
+
+    def _store(self, writes: Sequence[_Write]) -> None:
+        # Journalled, because on Windows the database is killed and not asked to stop.
+        self.samples._sample_collection.with_options(write_concern=WriteConcern(j=True)).bulk_write(writes)
+
+    def _restore_fields(self) -> None:
+        """A field that was renamed or deleted in FiftyOne would read as an edit that empties it in every image."""
+        self.samples.reload()
+        if lost := [name for name in ("labels", "reviewed") if not self.samples.has_field(name)]:
+            log.warning(f'the field "{lost[0]}" was renamed or deleted. It is put back as it was at the last sync.')
+            for document in self.samples._sample_collection.find(_LOADED, [BASE_FIELD]):
+                fields = fields_of(base_of(document), {}, grouped=False)
+                self.samples._sample_collection.update_one(document, {"$set": {name: fields[name] for name in lost}})
+            declare_fields(self.samples, grouped=bool(self.samples.group_field))
 
     def _read(self) -> list[_Sample]:
         documents = list(self.samples._sample_collection.find({}, _READ_FIELDS))
@@ -107,37 +126,47 @@ class WorkingCopy:
                 f"{len(documents) - len(ours)} samples that were added in FiftyOne are not synced. "
                 "Add images with `yaop dataset import`."
             )
-        return [_Sample(document, Edit(base_of(document), content_of(document))) for document in ours]
+        return [_Sample(document, base_of(document), content_of(document)) for document in ours]
+
+    def _merge(self, edited: Sequence[_Sample]) -> list[Conflict]:
+        """The bases move on at once, so that whatever fails later, the next edits count from these."""
+        with edit_dataset(self.root) as dataset:
+            conflicts = merge(dataset, [Edit(sample.base, sample.ours) for sample in edited])
+        writes = []
+        for sample in edited:
+            content, update = sample.ours, {}
+            if sample.base.image_id not in dataset.images.by_id:
+                # The base gets the tag too, so that it is no edit, and goes when the image is back.
+                content = replace(sample.base.content, tags=tuple({*sample.base.content.tags, _LEFT}))
+                update = {"$addToSet": {"tags": _LEFT}}
+                sample.waiting = True
+            sample.base = replace(sample.base, content=content)
+            update["$set"] = {BASE_FIELD: card_text(sample.base)}
+            writes.append(UpdateOne({"_id": sample.document["_id"]}, update))
+        self._store(writes)
+        return conflicts
 
     def _write(self, samples: Sequence[_Sample]) -> int:
         dataset = open_dataset(self.root)
         files = media_files(dataset, workplace(self.root) / "previews")
         # A box keeps the key that the App gave it, since an open editor goes on using that.
-        keys = {label_id(s.edit.base.image_id, key): key for s in samples for key in s.edit.ours.boxes}
+        keys = {label_id(sample.base.image_id, key): key for sample in samples for key in sample.ours.boxes}
         cards = cards_of(dataset, files, last_findings(dataset) or (), keys)
-        self.samples.reload()
         update_offer(self.samples, dataset, cards)
 
         now, grouped = datetime.now(UTC), bool(self.samples.group_field)
         missing, loaded = {card.image_id: card for card in cards}, 0
-        writes: list[InsertOne[Document] | UpdateOne | DeleteOne] = []
+        writes: list[_Write] = []
         for sample in samples:
-            document, base = sample.document, sample.edit.base
-            this = {"_id": document["_id"]}
-            # An edit that the App saves during the sync makes this filter miss, and so waits for the next sync.
-            untouched = this | {"last_modified_at": document["last_modified_at"]}
-            if sample.edited and base.image_id not in dataset.images.by_id:
-                # The base gets the tag too, so that it is no edit, and goes when the image is back.
-                tagged = replace(base, content=replace(base.content, tags=tuple({*base.content.tags, _LEFT})))
-                writes.append(UpdateOne(this, {"$addToSet": {"tags": _LEFT}, "$set": {BASE_FIELD: card_text(tagged)}}))
+            card = missing.pop(sample.base.image_id, None)
+            if sample.waiting or card == sample.base:
                 continue
-            if sample.edited:
-                merged = card_text(replace(base, content=sample.edit.ours))
-                writes.append(UpdateOne(this, {"$set": {BASE_FIELD: merged}}))
-            if (card := missing.pop(base.image_id, None)) is None:
+            # An edit that the App saves during the sync makes this filter miss, and so waits for the next sync.
+            untouched = {name: sample.document[name] for name in ("_id", "last_modified_at")}
+            if card is None:
                 writes.append(DeleteOne(untouched))
-            elif sample.edited or card != base:
-                fields = fields_of(card, document, grouped=grouped)
+            else:
+                fields = fields_of(card, sample.document, grouped=grouped)
                 writes.append(UpdateOne(untouched, {"$set": fields | {"last_modified_at": now}}))
                 loaded += 1
         new = {"_media_type": "image", "_dataset_id": self.samples._doc.id, "created_at": now, "last_modified_at": now}
@@ -146,6 +175,6 @@ class WorkingCopy:
             for card in missing.values()
         ]
         if writes:
-            self.samples._sample_collection.bulk_write(writes)
+            self._store(writes)
             self.samples.reload()
         return loaded + len(missing)
