@@ -166,7 +166,18 @@ def test_a_visit_from_across_the_gully_is_fine_and_one_from_the_next_valley_is_n
     (finding,) = yaop.qa(posed, kinds="distant_visit").findings
     assert finding.site == sites["north"]
     assert "3.0 km" in finding.message
+    assert [name.partition("_")[0] for name in finding.images] == ["north", "north"]
+    assert {yaop.open_dataset(posed).labels.by_id[label].site_id for label in finding.labels} == {finding.site}
     assert len(yaop.qa(posed, kinds="distant_visit", far_m=300).findings) == 2
+
+
+def test_a_view_that_was_damaged_since_the_last_run_is_found_and_stops_nothing(posed):
+    with yaop.edit_dataset(posed) as dataset:
+        image = replace(dataset.images.rows[0], flags=("imagery-gaps",))
+        dataset.images = dataset.images.upsert([image])
+    assert listed(yaop.qa(posed, kinds="unreadable")) == []
+    (path := dataset.pixels_path(image)).write_bytes(path.read_bytes()[:900])
+    assert listed(yaop.qa(posed, kinds="unreadable,unlabelled_site")) == [("unreadable", image.name)]
 
 
 def test_a_report_never_takes_the_place_of_a_file_of_another_kind(tmp_path):

@@ -113,3 +113,10 @@ def test_labels_of_other_pixels_or_classes_cannot_be_compared(tmp_path):
 def test_predictions_for_an_unknown_image_are_refused(spoilt):
     with pytest.raises(yaop.InputError, match="no image with the id"):
         yaop.qa(spoilt[0], yaop.Predictions(yaop.Boxes.of([[0, 0, 9, 9]], image_id=stable_id("stranger"))))
+
+
+def test_predictions_on_part_of_a_split_check_that_part_alone(tmp_path):
+    folder = make_dataset(tmp_path, images=12, split="train")
+    clean = boxes_of(yaop.open_dataset(folder).labels)
+    assert yaop.qa(folder, predictions(clean[:9]), kinds=KINDS).findings == []
+    assert [each.kind for each in yaop.qa(folder, predictions(clean[:11]), kinds=KINDS).findings] == ["wrong_label"]

@@ -12,6 +12,7 @@ from yaop import atomic
 from yaop.cache import cache_folder
 from yaop.curation.qa.findings import Finding, label_key
 from yaop.curation.qa.verdicts import with_verdicts
+from yaop.dataset.site_labels import SAME_IOU
 from yaop.dataset.store import Dataset
 from yaop.geometry.boxes import iou
 from yaop.records.truth import boxes_of
@@ -47,7 +48,7 @@ def _still_lacking(dataset: Dataset, findings: Iterable[Finding]) -> list[Findin
         each
         for each in findings
         if not (each.remedy == "add" and each.suggestion and each.suggestion.image in drawn)
-        or iou(np.array(drawn[each.suggestion.image]), np.array(each.suggestion.xyxy)).max() < 0.5
+        or iou(np.array(drawn[each.suggestion.image]), np.array(each.suggestion.xyxy)).max() < SAME_IOU
     ]
 
 

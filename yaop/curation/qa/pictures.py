@@ -40,7 +40,8 @@ def _measured(path: Path) -> Floats | str:
         return np.array([blankness(pixels), _blur_px(pixels)])
 
     try:
-        return remembered("quality-2", path.stem, measure)
+        # The size too, so that a file which was cut short since it was measured is read again.
+        return remembered("quality-2", f"{path.stem}-{path.stat().st_size}", measure)
     except InputError as error:
         return str(error)
 

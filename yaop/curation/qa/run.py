@@ -4,9 +4,9 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from yaop import atomic
+from yaop.curation.predictions import PredictionsRef, predictions_on
 from yaop.curation.qa import boxes, repeats, sites
 from yaop.curation.qa.agreement import compare_labels
 from yaop.curation.qa.bias import centre_bias, fixed_box_score
@@ -19,15 +19,13 @@ from yaop.curation.qa.verdicts import with_verdicts
 from yaop.curation.qa.visits import FAR_M, distant_visits
 from yaop.dataset.overlaps.search import visual_overlaps
 from yaop.dataset.sources import load_truth
-from yaop.dataset.store import Dataset, DatasetRef, open_dataset
+from yaop.dataset.store import DatasetRef, open_dataset
 from yaop.dataset.truth import choose_images
 from yaop.errors import InputError
-from yaop.formats.predictions.checks import require_sound
-from yaop.formats.predictions.reading import read_predictions
 from yaop.pages.report_path import report_path
 from yaop.progress import log
-from yaop.records.boxes import Boxes, Predictions
-from yaop.records.truth import Truth
+from yaop.records.rows import Image
+from yaop.records.table import Table
 
 _NEED_PREDICTIONS: set[Kind] = {"missing_label", "wrong_label", "loose_label"}
 
@@ -47,12 +45,8 @@ def _kinds(asked: str | Collection[str] | None, *, predictions: bool, compare: b
     return kinds
 
 
-def _predicted(dataset: Dataset, source: str | os.PathLike[str] | Predictions, **reading: str | None) -> Boxes:
-    # Every image, reviewed or not: `predict` leaves none out.
-    everything = Truth(str(dataset), dataset.categories, dataset.images, dataset.labels, dataset)
-    if not isinstance(source, Predictions):
-        return read_predictions(Path(source), everything, **reading).boxes
-    return require_sound(source.boxes, everything, "the predictions")
+def _readable(images: Table[Image], findings: list[Finding]) -> Table[Image]:
+    return images.where(~images.has("name", [each.images[0] for each in findings if each.kind == "unreadable"]))
 
 
 def _of_pixels(scope: Scope, kinds: set[Kind]) -> Iterator[Finding]:
@@ -66,20 +60,19 @@ def _of_pixels(scope: Scope, kinds: set[Kind]) -> Iterator[Finding]:
     poor = list(poor_pictures(whole if repeated else scope))
     yield from poor
     if repeated:
-        damaged = dataset.images.has("name", [each.images[0] for each in poor if each.kind == "unreadable"])
-        overlaps = visual_overlaps(dataset.images.where(~damaged), dataset)
+        overlaps = visual_overlaps(_readable(dataset.images, poor), dataset)
         yield from repeats.identical_images(whole)
         yield from repeats.overlapping_images(whole, overlaps)
         yield from repeats.leaking_views(whole)
         yield from repeats.labelled_in_one_only(whole, overlaps)
 
 
-def _of_labels(scope: Scope, kinds: set[Kind], far_m: float) -> Iterator[Finding]:
+def _of_labels(scope: Scope, kinds: set[Kind], far_m: float, of_pixels: list[Finding]) -> Iterator[Finding]:
     yield from boxes.degenerate_boxes(scope)
     yield from boxes.boxes_out_of_frame(scope)
     yield from boxes.doubled_boxes(scope)
     yield from distant_visits(scope, far_m)
-    views = sites.Views(scope)
+    views = sites.Views(Scope(scope.dataset, _readable(scope.images, of_pixels)))
     if "views_disagree" in kinds:
         yield from sites.disagreeing_views(views)
     if "unlabelled_site" in kinds:
@@ -88,11 +81,11 @@ def _of_labels(scope: Scope, kinds: set[Kind], far_m: float) -> Iterator[Finding
 
 def qa(
     dataset: DatasetRef,
-    predictions: str | os.PathLike[str] | Predictions | None = None,
+    predictions: PredictionsRef | None = None,
     *,
     compare: DatasetRef | None = None,
     split: str | None = None,
-    views: str | None = None,
+    views: str | Collection[str] | None = None,
     kinds: str | Collection[str] | None = None,
     min_priority: float = 0.0,
     dismissed: bool = False,
@@ -117,9 +110,10 @@ def qa(
     if predictions is not None:
         from yaop.curation.qa.suspects import suspect_labels
 
-        found += suspect_labels(scope, _predicted(opened, predictions, classes=classes, columns=columns))
+        found += suspect_labels(scope, predictions_on(opened, predictions, classes, columns)[0].boxes)
     fixed_box = fixed_box_score(opened, split, views) if "centre_bias" in wanted else None
-    found += [*centre_bias(fixed_box), *_of_labels(scope, wanted, far_m), *_of_pixels(scope, wanted)]
+    of_pixels = list(_of_pixels(scope, wanted))
+    found += [*centre_bias(fixed_box), *_of_labels(scope, wanted, far_m, of_pixels), *of_pixels]
 
     names = set(scope.images.column("name"))
     found = [each for each in found if each.kind in wanted and (not each.images or names.intersection(each.images))]

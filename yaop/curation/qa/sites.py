@@ -16,7 +16,8 @@ from yaop.dataset.site_labels import outlines_of
 from yaop.dataset.truth import latest_visits
 from yaop.errors import InputError
 from yaop.geometry.boxes import covered, iou
-from yaop.progress import log, track
+from yaop.geometry.outlines import Appearance
+from yaop.progress import log
 from yaop.records.rows import Image, Label, Site
 
 _FITS_MAPPED_IOU = 0.5
@@ -47,11 +48,17 @@ class Views:
             log.warning(f"{len(problems)} view(s) were not checked against their sites. The first is {problems[0]}")
         return images
 
+    @cached_property
+    def seen(self) -> dict[tuple[int, str], Appearance]:
+        """How each outline shows in each image, under the ids of both."""
+        showings = self.projector.showings(self.outlines, self.usable) if self.outlines and self.usable else []
+        return {(showing.image.id, showing.key): showing.appearance for showing in showings}
+
 
 def _off_outline(views: Views, site: Site, labels: list[Label]) -> Iterator[Finding]:
     """Boxes that are not where the site's outline falls in their image."""
     least = _FITS_MAPPED_IOU if site.origin == "inventory" else _FITS_DRAWN_IOU
-    seen = [views.projector.appearance(views.usable[label.image_id], views.outlines[site.id]) for label in labels]
+    seen = [views.seen.get((label.image_id, site.id)) for label in labels]
     fits = [
         float(iou(np.array(corners(label)), np.array(shown.box))) if shown else 0.0
         for label, shown in zip(labels, seen, strict=True)
@@ -92,7 +99,7 @@ def disagreeing_views(views: Views) -> Iterator[Finding]:
     for label in labels.where(~labels.has("site_id", [None]) & ~labels.column("crowd")):
         if label.image_id in views.usable:
             by_site[label.site_id].append(label)
-    for site_id, own in track(by_site.items(), "Checking sites' views"):
+    for site_id, own in by_site.items():
         check = _off_outline if site_id in views.outlines else _off_each_other
         yield from check(views, views.scope.dataset.sites.by_id[site_id], own)
 
@@ -104,7 +111,7 @@ def _lacking(views: Views, image: Image, site: Site, shape: BaseGeometry, labels
     boxes = np.array([corners(label) for label in labels if label.state != "dismissed"]).reshape(-1, 4)
     found = Finding(finding_id("unlabelled_site", image.name, site.id), "unlabelled_site", 0.7, (image.name,), "")
     if site.id in views.outlines:
-        seen = views.projector.appearance(image, shape)
+        seen = views.seen.get((image.id, site.id))
         if seen is None or seen.visible < _PLAINLY_VISIBLE or seen.area_px < _SMALLEST_PX**2:
             return None
         # A box that belongs to no site may well be this one's.
@@ -146,6 +153,6 @@ def unlabelled_sites(views: Views) -> Iterator[Finding]:
     shapes, labels = shapely.from_wkb([site.geometry for site in sites]), defaultdict(list)
     for label in dataset.labels:
         labels[label.image_id].append(label)
-    for image, near in track(views.projector.images_near(shapes), "Looking for unlabelled sites"):
+    for image, near in views.projector.images_near(shapes):
         if image.reviewed and image.id in views.usable:
             yield from filter(None, (_lacking(views, image, sites[at], shapes[at], labels[image.id]) for at in near))

@@ -20,6 +20,7 @@ _LEAST_ODDS = 0.15
 _MIDDLING_ODDS = 0.25
 """These get a priority of one half."""
 _ONE_OBJECT = 0.5
+_WHOLE_SPLIT = 0.8
 
 
 def _priority(odds: float) -> float:
@@ -27,20 +28,27 @@ def _priority(odds: float) -> float:
 
 
 def _predicted_on(scope: Scope, predicted: Boxes) -> Scope:
-    """The reviewed images that the detector must have seen. A file cannot say so of those where it found nothing."""
+    """The reviewed images that the detector must have seen. A file cannot say so of those where it found nothing.
+
+    So a split and kind of view counts whole if nearly all of its labelled images have boxes, and else only those do.
+    """
     images = scope.images
     sorts = np.array(
         [f"{split} {kind}" for split, kind in zip(*map(images.column, ("split", "view.kind")), strict=True)]
     )
-    images = images.where(np.isin(sorts, sorts[images.has("id", predicted.image_id)]) & images.column("reviewed"))
+    named, labelled = images.has("id", predicted.image_id), images.has("id", scope.boxes.image_id)
+    seen = named.copy()
+    for sort in np.unique(sorts[named]):
+        among = sorts == sort
+        if (named & labelled & among).sum() >= _WHOLE_SPLIT * (labelled & among).sum():
+            seen |= among
+    images = images.where(seen & images.column("reviewed"))
     if not len(images):
         raise InputError(f"no prediction is on a reviewed image of {scope.dataset} that is being checked.")
     if skipped := int(scope.images.column("reviewed").sum()) - len(images):
-        log.info(
-            f"The predictions cover {len(images)} images. The {skipped} of other splits or views are not held to them."
-        )
+        log.info(f"The predictions cover {len(images)} images. The other {skipped} are not held to them.")
     if images.has("split", ["train"]).any():
-        log.info("A detector repeats the mistakes that it was trained on, so it finds fewer in train than there are.")
+        log.info("A detector repeats the mistakes of the images that it trained on, and so finds fewer there.")
     return Scope(scope.dataset, images)
 
 

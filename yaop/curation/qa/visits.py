@@ -24,8 +24,10 @@ def distant_visits(scope: Scope, far_m: float) -> Iterator[Finding]:
         line = shapely.shortest_line(shapely.Point(visit.lon, visit.lat), shapely.from_wkb(site.geometry))
         if (distance_m := globe.geometry_length(line)) <= far_m:
             continue
-        showing = scope.labels.where(scope.labels.has("site_id", [site.id])).column("image_id")
-        images = scope.images.where(scope.images.has("id", showing) | scope.images.has("view.target", [site.id]))
+        labels = scope.labels.where(scope.labels.has("site_id", [site.id]))
+        own = scope.images.has("view.target", [site.id])
+        images = scope.images.where(own if own.any() else scope.images.has("id", labels.column("image_id")))
+        shown = sorted(images, key=lambda image: (image.view.tilt if image.view else 0, image.name))[:2]
         message = f'The visit of {visit.date} ({visit.status}) was {distance_m / 1000:,.1f} km from "{site.name}".'
         # Someone who could not get there was bound to be some way off.
         decisive = latest[site.id] is visit and visit.status != "inaccessible"
@@ -33,7 +35,8 @@ def distant_visits(scope: Scope, far_m: float) -> Iterator[Finding]:
             finding_id("distant_visit", visit.id),
             "distant_visit",
             0.9 - 0.3 * far_m / distance_m if decisive else 0.2,
-            tuple(sorted(images.column("name"))[:2]),
+            tuple(image.name for image in shown),
             message + ("" if latest[site.id] is visit else " A later visit supersedes it."),
+            labels=tuple(label.id for label in labels if label.image_id in {image.id for image in shown}),
             site=site.id,
         )
