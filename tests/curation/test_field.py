@@ -109,6 +109,17 @@ def test_the_exported_form_comes_back_and_a_second_time_changes_nothing(folder, 
     assert yaop.export_field_kit(folder, tmp_path / "second").sites == 3
 
 
+def test_what_is_typed_under_photos_and_note_stays_text(folder, tmp_path):
+    yaop.export_field_kit(folder, tmp_path / "trip")
+    sheet = openpyxl.load_workbook(tmp_path / "trip/form.xlsx").active
+    assert [sheet[cell].number_format for cell in ("F3", "H3", "M3", "N3")] == ["yyyy-mm-dd", "General", "@", "@"]
+
+
+def test_a_note_alone_is_no_visit_and_a_row_of_units_is_no_site(submit):
+    assert "row 2: it has no result and no date" in submit("site,result,date,note\nsite-000,,,next time\n").err
+    assert submit("stop,site,result,date\n(count),,,\n1,site-000,,\n").json["not_visited"] == 1
+
+
 def test_a_later_visit_supersedes_and_an_old_form_cannot_undo_it(folder, submit):
     old = "site,result,date\nsite-000,yes,2026-05-01\n"
     assert "4 label(s) of unvisited sites" in submit(old).err
@@ -196,3 +207,10 @@ def test_a_bare_point_is_marked_on_its_sheet_and_a_sheet_is_one_page(tmp_path, b
     page.goto((tmp_path / "kit/sheets.html").as_uri())
     assert page.locator("section:has(rect)").count() == kit.sites
     assert len(re.findall(rb"/Type /Page\b", page.pdf(format="Letter"))) == kit.sites
+
+
+def test_a_form_in_a_named_code_page_with_two_columns_of_notes_is_read(folder, tmp_path, cli):
+    form = tmp_path / "form.csv"
+    form.write_bytes("编号,结果,日期,备注,Remarks\nsite-000,是,2024-05-01,后壁清晰,=1+1\n".encode("gbk"))
+    assert cli("field", "import", folder, form, "--encoding", "gbk").status == 0
+    assert [visit.note for visit in yaop.open_dataset(folder).visits] == ["后壁清晰; =1+1"]

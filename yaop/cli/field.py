@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from yaop.cli.options import DatasetArgument, FolderArgument, JsonFlag, OutputFolder
+from yaop.cli.options import DatasetArgument, EncodingOption, FolderArgument, JsonFlag, OutputFolder
 from yaop.cli.output import show
 
 app = typer.Typer()
@@ -36,12 +36,13 @@ def import_(
         Literal["dmy", "mdy", "ymd"] | None, Option(help="How to read a date like 03/04/2026.")
     ] = None,
     crs: Annotated[Literal["wgs84", "gcj02"], Option(help="What the typed positions are in.")] = "wgs84",
+    encoding: EncodingOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Record the visits on a filled form, with their photos."""
     from yaop.curation.field.importing import import_visits
 
-    done = import_visits(dataset, form, photos=photos, date_order=date_order, crs=crs)
+    done = import_visits(dataset, form, photos=photos, date_order=date_order, crs=crs, encoding=encoding)
     lines = [
         f"Visits: {done.visits_added} new, {done.already_known} already known; {done.not_visited} sites left empty.",
         f"{done.sites_changed} sites and their {done.labels_changed} labels changed status.",

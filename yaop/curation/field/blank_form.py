@@ -28,6 +28,8 @@ _TO_FILL = (
     ("Photos", "照片", 28, ()),
     ("Note", "备注", 36, ()),
 )
+# In a cell that is not text, a spreadsheet takes the note "- cracks" for a formula, and the photo 0012 for 12.
+_CELL_FORMATS = {"Date": "yyyy-mm-dd"} | dict.fromkeys(("Reason", "Observer", "Photos", "Note"), "@")
 _GUIDE = (
     "One row for each visit; leave sites that you did not visit empty. Give a reason for a rejected site. "
     "Latitude and longitude are where you stood, in WGS 84. Separate signs and photos' names with semicolons."
@@ -60,6 +62,8 @@ def write_form(path: Path, stops: Sequence[Stop]) -> None:
             cell = sheet.cell(row, column, xml_text(text))
             # Text that starts with = would otherwise be stored as a formula.
             cell.data_type, cell.number_format = "s", "@"
-        sheet.cell(row, 6).number_format = "yyyy-mm-dd"
+        for column, (heading, *_) in enumerate(_TO_FILL, len(_GIVEN) + 1):
+            if heading in _CELL_FORMATS:
+                sheet.cell(row, column).number_format = _CELL_FORMATS[heading]
     sheet.freeze_panes = "D3"
     book.save(path)

@@ -123,10 +123,18 @@ def _without_dashes(row: SheetRow) -> SheetRow:
 
 
 def read_form(
-    path: Path, sites: Table[Site], photos: Callable[[], PhotoFolder], *, date_order: DateOrder | None, gcj02: bool
+    path: Path,
+    sites: Table[Site],
+    photos: Callable[[], PhotoFolder],
+    *,
+    date_order: DateOrder | None,
+    gcj02: bool,
+    encoding: str | None,
 ) -> tuple[list[Entry], int]:
     """The visits on a form, and the number of sites left empty. Every row that is wrong is listed in one error."""
-    rows = read_sheet(path, vocabulary.COLUMNS, required=(("site", "name"), "result", "date"))
+    rows = read_sheet(
+        path, vocabulary.COLUMNS, (("site", "name"), "result", "date"), joined=["note"], encoding=encoding
+    )
     rows = list(map(_without_dashes, rows))
     filled = [row for row in rows if any(text for column, text in row.cells.items() if column not in _PREFILLED)]
     if unread := sorted({heading for row in rows for heading in row.others}):
@@ -141,6 +149,8 @@ def read_form(
     verdicts: dict[tuple[str, date], tuple[str, str]] = {}
     for row in filled:
         try:
+            if not (row["result"] or row["date"]):
+                raise InputError(f"{row.place}: it has no result and no date. Add them, or clear what was typed in it.")
             site, day = find_site(row), _day(row, orders)
             entries.append(
                 _entry(row, site, day, photos().named(row["photos"], row.place) if row["photos"] else [], gcj02)
@@ -154,4 +164,4 @@ def read_form(
     if problems:
         more = [f"and {len(problems) - _LISTED_PROBLEMS} more."] if len(problems) > _LISTED_PROBLEMS else []
         raise InputError("\n".join(["nothing was imported. Mend these rows:", *problems[:_LISTED_PROBLEMS], *more]))
-    return entries, len(rows) - len(filled)
+    return entries, sum(bool(row["site"] or row["name"]) for row in rows) - len(filled)
