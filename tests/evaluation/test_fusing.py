@@ -118,6 +118,25 @@ def test_predictions_on_different_images_are_not_fused():
         yaop.fuse([first, second])
 
 
+def test_a_third_detector_on_other_images_is_noticed():
+    here, there = (Boxes.of([[0, 0, 9, 9]] * 50, image_id=image) for image in (1, 2))
+    with pytest.raises(yaop.InputError, match="no image in common"):
+        yaop.fuse([here, here, there])
+
+
+def test_classes_counted_from_0_and_from_1_are_not_left_unfused():
+    with pytest.raises(yaop.InputError, match="no class in common"):
+        yaop.fuse([Boxes.of([[0, 0, 9, 9]], category_id=first) for first in (0, 1)])
+
+
+def test_a_class_is_fused_whatever_its_letter_case(tmp_path):
+    for name in ("Landslide", "landslide"):
+        (tmp_path / f"{name[0].isupper()}.csv").write_text(
+            f"image,class,x1,y1,x2,y2,score\na.jpg,{name},0,0,9,9,0.8\n", encoding="utf-8"
+        )
+    assert yaop.fuse(sorted(tmp_path.glob("*.csv"))).boxes.score.tolist() == [0.8]
+
+
 def test_a_detectors_file_is_not_written_over(tmp_path):
     files = [written(tmp_path / name, Boxes.of([[0, 0, 9, 9]])) for name in ("a.json", "b.json")]
     with pytest.raises(yaop.InputError, match="both read and written"):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from yaop.arrays import Ints
 from yaop.dataset.sources import load_truth
 from yaop.dataset.store import DatasetRef
 from yaop.errors import InputError
@@ -45,6 +46,12 @@ class Fusion(Predictions):
     """What validation chose, if it was asked to."""
 
 
+def _one_stands_apart(ids: Sequence[Ints], fewest: int) -> bool:
+    """Whether, of the detectors with at least so many boxes, one shares none of these ids with the others."""
+    own = [set(np.unique(each).tolist()) for each in ids if len(each) >= fewest]
+    return len(own) > 1 and any(all(one.isdisjoint(other) for other in own if other is not one) for one in own)
+
+
 def fuse_predictions(
     members: Sequence[Predictions],
     *,
@@ -63,8 +70,7 @@ def fuse_predictions(
     threshold = min(own * share for own, share in zip(thresholds, shares, strict=True))
     if min_score is not None:
         members, threshold = [cut(member, min_score) for member in members], 0.0
-    seen = [member.boxes.image_id for member in members if len(member.boxes)]
-    if len(seen) > 1 and min(map(len, seen)) >= _TELLING_BOXES and not np.isin(seen[0], np.concatenate(seen[1:])).any():
+    if _one_stands_apart([member.boxes.image_id for member in members], _TELLING_BOXES):
         raise InputError("the detectors have no image in common. Were they run on the same split of the same dataset?")
     name = f"{method}({', '.join(member.model or 'unnamed' for member in members)})"
     return Predictions(fuse_boxes(members, method, iou=iou, weights=weights), threshold, name)
@@ -129,6 +135,11 @@ def fuse(
 
     if truth is None:
         members, image_names, class_names = load_alone(predictions, reading)
+        if _one_stands_apart([member.boxes.category_id for member in members], 1):
+            raise InputError(
+                "the detectors have no class in common, so no boxes would be fused. One may count classes from 0 and "
+                "another from 1.\nNumber or name them alike or, if they are meant to differ, give --truth."
+            )
     else:
         # Boxes on images that nobody has labelled yet are fused too.
         known = load_truth(truth)

@@ -17,6 +17,7 @@ from yaop.evaluation.adapters import Gathered, PerImage, gather
 from yaop.evaluation.coverage import passed_over, ran_only_on_test
 from yaop.formats.labels import assembly
 from yaop.formats.labels.class_lists import Classes
+from yaop.formats.labels.labelset import class_name
 from yaop.formats.predictions.checks import entries_of, require_boxes, require_pixels
 from yaop.formats.predictions.listed import Listed
 from yaop.formats.predictions.reading import checked, read_listed
@@ -134,6 +135,7 @@ def load_alone(
     filled = [listed for listed in lists if len(listed.boxes)]
     images: dict[str, int] = {}
     classes: dict[str, int] = {}
+    spelt: dict[str, str] = {}
     if all(listed.image_names for listed in filled):
         for listed in lists:
             ids = [images.setdefault(name, stable_id(name)) for name in listed.image_names or ()]
@@ -141,7 +143,8 @@ def load_alone(
             listed.image_names = None
     if all(listed.class_names for listed in filled):
         for listed in lists:
-            ids = [classes.setdefault(name, len(classes) + 1) for name in listed.class_names or ()]
+            names = [spelt.setdefault(class_name(name).casefold(), name) for name in listed.class_names or ()]
+            ids = [classes.setdefault(name, len(classes) + 1) for name in names]
             listed.boxes = replace(listed.boxes, category_id=np.array(ids, np.int64)[listed.boxes.category_id])
             listed.class_names, listed.numbering = None, "ids"
     detectors = [checked(listed, None) for listed in lists]
