@@ -94,7 +94,7 @@ def _first_leaf(leaves: int) -> int:
 
 @kernel()
 def _cluster(
-    xyxy: Floats, score: Floats, starts: Ints, leaf_of: Ints, min_overlap: float, over_smaller: bool
+    xyxy: Floats, score: Floats, starts: Ints, leaf_of: Ints, min_overlap: float, over_smaller: bool, room: Floats
 ) -> tuple[Floats, Ints, Ints]:
     fused, best = np.empty((len(xyxy), 4)), np.empty(len(xyxy), np.int64)
     cluster_of, clusters = np.empty(len(xyxy), np.int64), 0
@@ -103,9 +103,10 @@ def _cluster(
         start, end, first_cluster = starts[group], starts[group + 1], clusters
         first_leaf = _first_leaf(end - start)
         # Each node's bounds and, in a leaf, its cluster's number and total score. Kept together, they are one fetch.
-        tree = np.zeros((first_leaf + end - start + _FAN, 6))
+        tree = room[: first_leaf + end - start + _FAN]
         for node in range(len(tree)):
             tree[node, 0], tree[node, 1], tree[node, 2], tree[node, 3] = np.inf, np.inf, -np.inf, -np.inf
+            tree[node, 4], tree[node, 5] = 0, 0
         for box in range(start, end):
             # A box's neighbours lie around its own leaf. In a large scene fetching them is slow, so it starts early.
             ahead = first_leaf + leaf_of[min(box + _LOOK_AHEAD, end - 1)] - start
@@ -168,7 +169,12 @@ def cluster_boxes(
     xyxy, starts = xyxy.take(order, axis=0), group_starts(group, 0)
     leaf_of = np.empty_like(order)
     leaf_of[order_by(group[order], _along_hilbert(xyxy, starts))] = np.arange(len(order))
-    fused, best, ranked_cluster = _cluster(xyxy, score[order], starts, leaf_of, float(min_overlap), over == "smaller")
+    most = int(np.diff(starts).max(initial=0))
+    # Made here since numpy asks for huge pages and numba does not, which counts in a large scene.
+    room = np.empty((_first_leaf(most) + most + _FAN, 6))
+    fused, best, ranked_cluster = _cluster(
+        xyxy, score[order], starts, leaf_of, float(min_overlap), over == "smaller", room
+    )
     cluster_of = np.empty_like(order)
     cluster_of[order] = ranked_cluster
     return Clusters(fused, order[best], cluster_of)
