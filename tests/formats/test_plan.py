@@ -1,7 +1,10 @@
+import csv
+
 import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from yaop import InputError
 from yaop.formats.plan import Plan, read_plan, write_plan
@@ -67,3 +70,13 @@ def test_a_spreadsheet_does_no_harm(tmp_path):
 def test_a_bad_cell_is_named_by_row_and_cause(tmp_path, old, new, cause):
     with pytest.raises(InputError, match=f"row 3: .*{cause}"):
         plan_of(tmp_path, f"{HEADER}\n{ROW}\n" + f"b{ROW[1:]}".replace(old, new))
+
+
+@pytest.mark.parametrize("target", ["=1+1", "-2", "'@a", 'a"b', "a,b", "a\nb"])
+def test_one_awkward_cell_far_down_a_long_plan_stays_text(tmp_path, target):
+    (view,) = plan_of(tmp_path, f"{HEADER}\n{ROW}").views
+    many = [replace(view, view_id=f"v{row}", target=target if row == 555 else f"s{row // 6}") for row in range(600)]
+    write_plan(Plan(many), tmp_path / "long.csv")
+    assert read_plan(tmp_path / "long.csv").views == many
+    with (tmp_path / "long.csv").open(encoding="utf-8", newline="") as file:
+        assert list(csv.reader(file))[556][2] == "'" * (target[0] != "a") + target

@@ -25,8 +25,7 @@ def test_sizes_come_back_exactly_as_typed(typed):
     assert boxes.to_xywh(boxes.from_xywh(typed)).tolist() == typed.tolist()
 
 
-def test_centres_go_there_and_back():
-    assert boxes.to_centres(np.array([10.0, 20, 30, 60])).tolist() == [20, 40, 20, 40]
+def test_corners_come_from_a_centre_and_a_size():
     assert boxes.from_centres(np.array([20.0, 40, 20, 40])).tolist() == [10, 20, 30, 60]
 
 

@@ -32,7 +32,8 @@ csv.field_size_limit(max(csv.field_size_limit(), 16 << 20))
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NEEDS_QUOTES = re.compile('[",\r\n]')
-_MAY_NEED_ESCAPE = re.compile(r"""[",\r\n]|\0['=+\-@\t]""")
+_MAY_NEED_ESCAPE = (*'",\r\n', *(f"\0{start}" for start in "'=+-@\t"))
+"""In cells that each follow a NUL."""
 
 
 Required = Collection[str | tuple[str, ...]]
@@ -279,8 +280,10 @@ def _csv_cell(cell: object) -> str:
 def _csv_column(cells: Sequence[Any]) -> Iterable[str]:
     """Most cells repeat, or are text that needs no escape. Seeing that is several times as fast as the csv module."""
     distinct = set(cells)
-    if set(map(type, distinct)) == {str} and not _MAY_NEED_ESCAPE.search("\0".join(["", *distinct])):
-        return cells
+    if set(map(type, distinct)) == {str}:
+        text = "\0" + "\0".join(distinct)
+        if not any(mark in text for mark in _MAY_NEED_ESCAPE):
+            return cells
     return map({cell: _csv_cell(cell) for cell in distinct}.__getitem__, cells)
 
 

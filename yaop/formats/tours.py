@@ -27,22 +27,33 @@ def document(title: str, parts: Iterable[str]) -> bytes:
     ).encode()
 
 
-# Printing floats is most of the work, and neighbouring views share their target or their attitude.
 @lru_cache(256)
 def _decimal(number: float) -> str:
     return f"{round(number, 9) + 0.0:.9f}".rstrip("0").rstrip(".")
 
 
+# Printing floats is most of the work, and neighbouring views share their target or their attitude.
+@lru_cache(8)
+def _target(fov_deg: float, lon: float, lat: float) -> str:
+    return (
+        f"<LookAt><gx:horizFov>{_decimal(fov_deg)}</gx:horizFov>"
+        f"<longitude>{_decimal(lon)}</longitude><latitude>{_decimal(lat)}</latitude>"
+    )
+
+
+@lru_cache(64)
+def _attitude(elevation_m: float | None, heading: float, tilt: float, range_m: float) -> str:
+    altitude, mode = (0.0, "clampToGround") if elevation_m is None else (elevation_m, "absolute")
+    return (
+        f"<altitude>{_decimal(altitude)}</altitude><heading>{_decimal(heading)}</heading><tilt>{_decimal(tilt)}</tilt>"
+        f"<range>{_decimal(range_m)}</range><altitudeMode>{mode}</altitudeMode></LookAt>"
+    )
+
+
 def look_at(view: View) -> str:
     """The view's camera. Earth honours the field of view only in tours, and then keeps it, so each states its own."""
-    altitude, mode = (0.0, "clampToGround") if view.elevation_m is None else (view.elevation_m, "absolute")
-    return (
-        f"<LookAt><gx:horizFov>{_decimal(view.fov_deg)}</gx:horizFov>"
-        f"<longitude>{_decimal(view.lon)}</longitude><latitude>{_decimal(view.lat)}</latitude>"
-        f"<altitude>{_decimal(altitude)}</altitude><heading>{_decimal(view.heading)}</heading>"
-        f"<tilt>{_decimal(view.tilt)}</tilt><range>{_decimal(view.range_m)}</range>"
-        f"<altitudeMode>{mode}</altitudeMode></LookAt>"
-    )
+    attitude = _attitude(view.elevation_m, view.heading, view.tilt, view.range_m)
+    return _target(view.fov_deg, view.lon, view.lat) + attitude
 
 
 def wait(seconds: float) -> str:

@@ -60,9 +60,3 @@ def from_centres(cxcywh: Floats) -> Floats:
     """Corners from YOLO's centre and size."""
     centre, half = cxcywh[..., :2], cxcywh[..., 2:] / 2
     return np.concatenate([centre - half, centre + half], axis=-1)
-
-
-def to_centres(xyxy: Floats) -> Floats:
-    """YOLO's centre and size."""
-    near, far = xyxy[..., :2], xyxy[..., 2:]
-    return np.concatenate([(near + far) / 2, far - near], axis=-1)
