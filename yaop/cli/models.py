@@ -140,9 +140,6 @@ def compile_(model: TrainedArgument, dataset: DatasetArgument, as_json: JsonFlag
 @app.command()
 def export_model(model: TrainedArgument, output: OutputFile, as_json: JsonFlag = False) -> None:
     """Write a trained network as ONNX."""
-    from yaop.errors import require_extra
+    import yaop
 
-    require_extra("models")
-    from yaop.detectors.runtime import exporting
-
-    show({"output": exporting.export_model(model, output)}, as_json, f"Wrote {output}.")
+    show({"output": yaop.export_model(model, output)}, as_json, f"Wrote {output}.")

@@ -16,7 +16,7 @@ from tests.builders import make_dataset
 from yaop.detectors.loading import load_detector
 from yaop.detectors.runtime import compiled, compiling
 from yaop.detectors.runtime.detector import select
-from yaop.detectors.runtime.exporting import reference_engine
+from yaop.detectors.runtime.graph import reference_engine
 from yaop.detectors.runtime.plain import PlainEngine
 from yaop.errors import CheckError
 

@@ -91,7 +91,7 @@ def _quantised(graph: Any, val: Truth, image_px: int) -> Any:
 
 
 def _compile(folder: Path, info: ModelInfo, val: Truth) -> Verdict:
-    from yaop.detectors.runtime.exporting import as_onnx, reference_engine
+    from yaop.detectors.runtime.graph import as_onnx, reference_engine
 
     def boxes(engine: Engine) -> Boxes:
         return detect_truth(NetworkDetector(info.name, info.classes, None, engine), val).boxes
