@@ -1,11 +1,13 @@
-"""Ground fusion alone, on perfect boxes of the Jinsha outlines: `python -m benchmarks.survey_geometry`."""
+"""Ground fusion alone, on perfect boxes of real outlines: `python -m benchmarks.survey_geometry`."""
 
 from pathlib import Path
 
 import numpy as np
 import shapely
+from rasterio.warp import transform_bounds
 
 from benchmarks.speed.timing import arguments, table
+from benchmarks.survey_models import IBURI_RANGE_M, iburi_bounds
 from yaop.capture.planning import grid_plan
 from yaop.capture.settings import MULTI, Settings
 from yaop.dataset.site_labels import MIN_VISIBLE
@@ -13,10 +15,12 @@ from yaop.formats.inventory.sites import read_sites, shape_of
 from yaop.formats.rasters.elevation import open_dem
 from yaop.geometry.outlines import appearance, drape
 from yaop.geometry.sight import OffTerrainError, Sight
+from yaop.geometry.surface import level_ground
 from yaop.records.boxes import Boxes
 from yaop.survey.casting import cast_boxes, ground_bounds
 from yaop.survey.evidence import Evidence
 from yaop.survey.fusing import FUSIONS
+from yaop.survey.judging import Judge, Tally
 
 SETTINGS = Settings(range_m=300, width_px=640, height_px=640)
 
@@ -64,6 +68,17 @@ def measure(data: Path) -> dict[tuple[str, str], tuple[int, int, float]]:
     return {key: (a[0] + b[0], a[1] + b[1], round(float(np.median(a[2] + b[2])), 2)) for key, (a, b) in tallies.items()}
 
 
+def crowded(data: Path) -> Tally:
+    """Iburi's scars, which touch and branch, from above. The strips are those to train and choose on."""
+    outlines = [shape_of(site) for site in read_sites(data / "iburi/landslides.gpkg", where="kind=scar")]
+    area = shapely.box(*transform_bounds(32654, 4326, *iburi_bounds("train")[:2], *iburi_bounds("val")[2:]))
+    views = grid_plan(area, Settings(IBURI_RANGE_M, 60, 320, 320), ["ortho"], 0.2)[0].views
+    judge, found = Judge(outlines, area), FUSIONS["ground"](perfect_evidence(level_ground(), views, outlines), 0.5)
+    return judge.tally(judge.verdicts([each.outline for each in found]))
+
+
 if __name__ == "__main__":
-    rows = [(*key, *figures) for key, figures in measure(arguments(__doc__).parse_args().data).items()]
+    data = arguments(__doc__).parse_args().data
+    print("Iburi:", crowded(data))
+    rows = [(*key, *figures) for key, figures in measure(data).items()]
     print(table(["Six views", "Fusion", "Of 31, once at IoU 0.5", "Findings", "Median IoU"], rows))

@@ -1,9 +1,10 @@
-"""The ground and the small models of the survey benchmarks.
+"""The ground and the models of the survey benchmarks.
 
-`python -m benchmarks.survey_models WORK [iburi] [synthetic] [jinsha]` renders each training set and trains
-`scarp-fast` on it, for a few minutes of one core each.
+`python -m benchmarks.survey_models WORK START [NAME...]` renders each training set and fine-tunes a model on it, for
+a few minutes of one core each. START holds the folders `scarp` and `scarp-fast`, trained on dynahead.
 """
 
+from functools import partial
 from pathlib import Path
 
 import shapely
@@ -12,14 +13,16 @@ from pyproj import Transformer
 import yaop
 from benchmarks.speed.timing import arguments
 from yaop.demo.landscape.files import Landscape, write_landscape
+from yaop.detectors.runtime.compiled import verified_engine
 from yaop.formats.rasters.imagery import open_imagery
 
-SIZE = "256x256"
-RANGE_M = {"iburi": 332.6, "synthetic": 380.0, "jinsha": 300.0}
-"""At Iburi a frame is 384 m wide: 128 pixels of the orthophoto, enlarged twice."""
-EPOCHS = {"iburi": 12, "synthetic": 3, "jinsha": 4}
+MODELS = {"synthetic": ("scarp-fast", 12), "iburi": ("scarp", 8), "jinsha_a": ("scarp", 2), "jinsha_b": ("scarp", 2)}
+"""The recipe and epochs for each ground."""
+SYNTHETIC_RANGE_M = 380.0
+IBURI_RANGE_M = 576 * 3**0.5 / 2
+"""A frame is 576 m wide, which is 192 pixels of the orthophoto."""
 _IBURI_NORTH_M = {"train": (0, 1920), "val": (1920, 2560), "test": (2560, 3840)}
-_LANDSCAPES = {"train": (0, (4, 3)), "val": (1, (3, 1)), "test": (2, (7, 4))}
+_LANDSCAPES = {"train": (0, (4, 3)), "val": (1, (4, 3)), "test": (2, (7, 4)), "small": (1, (3, 1))}
 
 
 def iburi_bounds(part: str) -> tuple[float, float, float, float]:
@@ -45,55 +48,63 @@ def landscape(work: Path, part: str) -> Landscape:
     return Landscape(*(folder / name for name in ("ortho.tif", "dem.tif", "landslides.geojson", "earthworks.geojson")))
 
 
-def _capture(work: Path, name: str, split: str, imagery: Path, dem: Path | None = None, **planning) -> None:
-    plan, dataset = work / f"{name}-plan.csv", work / f"{name}-dataset"
-    yaop.plan_views(plan, dem=dem, range_m=RANGE_M[name], size=SIZE, **planning)
+def _capture(dataset: Path, split: str, imagery: Path, dem: Path | None = None, **planning) -> None:
+    plan = dataset.with_suffix(".csv")
+    yaop.plan_views(plan, dem=dem, **planning)
     yaop.render(plan, dataset, imagery=imagery, dem=dem)
     with yaop.edit_dataset(dataset) as edited:
         edited.images = edited.images.with_column("split", [old or split for old in edited.images.column("split")])
 
 
-def _iburi(work: Path, data: Path) -> None:
-    for part, overlap in (("train", 0.6), ("val", 0.0)):
-        # Targets keep half a frame from the strip's edge, so that no frame shows another strip.
-        area = iburi_area(work, part, 200)
-        _capture(work, "iburi", part, data / "iburi/ortho.tif", area=area, views="ortho", overlap=overlap)
-    mapped = iburi_area(work, "train")
-    yaop.add_sites(work / "iburi-dataset", data / "iburi/landslides.gpkg", where="kind=scar", mapped=mapped)
+def _iburi(dataset: Path, data: Path) -> None:
+    cameras = {"views": "ortho", "range_m": IBURI_RANGE_M, "size": "320"}
+    # Targets keep over half a frame from the strip's edge, so that no frame shows another strip.
+    for part, inset_m, overlap in (("train", 340, 0.7), ("val", 310, 0.6)):
+        area = iburi_area(dataset.parent, part, inset_m)
+        _capture(dataset, part, data / "iburi/ortho.tif", area=area, overlap=overlap, **cameras)
+    mapped = iburi_area(dataset.parent, "train")
+    yaop.add_sites(dataset, data / "iburi/landslides.gpkg", where="kind=scar", mapped=mapped)
 
 
-def _synthetic(work: Path, data: Path) -> None:
-    land = landscape(work, "train")
+def _synthetic(dataset: Path, data: Path) -> None:
+    land = landscape(dataset.parent, "train")
+    capture = partial(_capture, dataset, imagery=land.imagery, dem=land.dem, range_m=SYNTHETIC_RANGE_M, size="256")
     west, south, east, north = open_imagery(land.imagery).source.grid.bounds
     for sites in (land.landslides, land.earthworks):
-        _capture(work, "synthetic", "train", land.imagery, land.dem, sites=sites, views="multi", offset=0.4)
+        capture("train", sites=sites, views="multi", offset=0.4)
     for split, low, high in (("train", 0.1, 0.2), ("val", 0.49, 0.51)):
         strip = (west + 0.01, south + (north - south) * low, east - 0.01, south + (north - south) * high)
-        _capture(work, "synthetic", split, land.imagery, land.dem, area=strip, overlap=0.0)
-    with yaop.edit_dataset(work / "synthetic-dataset") as edited:
+        capture(split, area=strip, overlap=0.0)
+    with yaop.edit_dataset(dataset) as edited:
         # The earthworks are there to be told from landslides, and are no sites.
         edited.sites = edited.sites.without(site.id for site in edited.sites if site.id.startswith("earthwork"))
-    yaop.add_sites(work / "synthetic-dataset", land.landslides, mapped=(west - 1, south - 1, east + 1, north + 1))
+    yaop.add_sites(dataset, land.landslides, mapped=(west - 1, south - 1, east + 1, north + 1))
 
 
-def _jinsha(work: Path, data: Path) -> None:
-    imagery, dem, sites = (data / "jinsha_a" / name for name in ("ortho.tif", "dsm.tif", "landslides.gpkg"))
-    west, south, east, north = bounds = open_imagery(imagery).source.grid.bounds
-    _capture(work, "jinsha", "train", imagery, dem, area=bounds, overlap=0.6)
-    yaop.add_sites(work / "jinsha-dataset", sites, mapped=(west - 1, south - 1, east + 1, north + 1))
+def _jinsha(dataset: Path, data: Path) -> None:
+    folder = data / dataset.name.removesuffix("-dataset")
+    west, south, east, north = bounds = open_imagery(folder / "ortho.tif").source.grid.bounds
+    _capture(
+        dataset, "train", folder / "ortho.tif", folder / "dsm.tif", area=bounds, overlap=0.6, range_m=300, size="320"
+    )
+    yaop.add_sites(dataset, folder / "landslides.gpkg", mapped=(west - 1, south - 1, east + 1, north + 1))
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("names", nargs="*", default=list(EPOCHS))
+    parser.add_argument("start", type=Path)
+    parser.add_argument("names", nargs="*", default=list(MODELS))
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     for name in options.names:
-        dataset = options.work / f"{name}-dataset"
+        recipe, epochs = MODELS[name]
+        dataset, folder = options.work / f"{name}-dataset", options.work / f"{name}-model"
         if not dataset.exists():
-            {"iburi": _iburi, "synthetic": _synthetic, "jinsha": _jinsha}[name](options.work, options.data)
-        model = yaop.train("scarp-fast", dataset, options.work / f"{name}-model", epochs=EPOCHS[name]).model
+            {"iburi": _iburi, "synthetic": _synthetic}.get(name, _jinsha)(dataset, options.data)
+        model = yaop.train(recipe, dataset, folder, epochs=epochs, start=options.start / recipe).model
+        if model.validation and not verified_engine(folder):
+            yaop.compile_model(folder, dataset)
         print(name, model.training_images, "images", model.effort, model.validation)
 
 

@@ -1,16 +1,18 @@
 """Surveys with the models of `benchmarks.survey_models`: `python -m benchmarks.survey_runs WORK [NAME...]`.
 
-Every threshold is chosen on other ground than the figures come from. Times are CPU seconds of all threads.
+Every threshold is chosen on other ground than the figures come from.
 """
 
-import time
+import json
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 from benchmarks.speed.timing import arguments, table
-from benchmarks.survey_models import RANGE_M, iburi_area, iburi_bounds, landscape
-from yaop.detectors.loading import load_detector
+from benchmarks.survey_models import iburi_area, iburi_bounds, landscape
 from yaop.formats.inventory.areas import read_area
 from yaop.formats.inventory.sites import read_sites, shape_of
 from yaop.survey.judging import Judge
@@ -20,66 +22,78 @@ from yaop.survey.run import run_survey
 _LOW = 0.05
 
 
-def timed(work):
-    """The result, and the CPU seconds that it took."""
-    start = time.process_time()
-    return work(), time.process_time() - start
-
-
-def _tuned_survey(work: Path, name: str, val: dict, test: dict) -> float:
-    """Print the survey of `test` at the threshold that is best on `val`, and return that."""
-    model, options = work / f"{name}-model", {"range_m": RANGE_M[name], "restart": True}
-    threshold = run_survey(model, work / f"{name}-val", min_score=_LOW, **options | val).assessment.best_min_score
-    options |= {"min_score": threshold}
-    unscored = {key: value for key, value in test.items() if key not in ("inventory", "where")}
-    survey, seconds = timed(lambda: run_survey(model, work / f"{name}-test", **options | unscored))
-    _, after_blocks = timed(lambda: run_survey(model, survey.folder, **options | unscored | {"restart": False}))
-    survey = run_survey(model, survey.folder, **options | test | {"restart": False})
+def _show(title: str, survey) -> None:
     header, *rows = survey.assessment.rows
-    print(f"\n{name}: {survey.headline}\n{seconds:.2f} s, of which {after_blocks:.2f} s are outside the blocks.")
-    print(table(header, rows))
-    return threshold
+    print(f"\n{title}: {survey.headline}\n{table(header, rows)}")
 
 
-def iburi(work: Path, data: Path) -> None:
-    from benchmarks.survey_sahi import sliced
+def _one_view_and_six(name: str, val, test) -> None:
+    """`val` and `test` run a survey, given a threshold. The run at the default comes last, and its map stays."""
+    one, *_, six = val(min_score=_LOW).assessment.gains
+    _show(f"{name}, at the threshold for one view", test(min_score=one.best_min_score))
+    _show(f"{name}, at the threshold for six views", test(min_score=six.best_min_score))
+    _show(f"{name}, at the default threshold", test())
 
-    imagery, inventory = data / "iburi/ortho.tif", data / "iburi/landslides.gpkg"
-    shared = {"imagery": imagery, "inventory": inventory, "where": "kind=scar"}
-    _tuned_survey(work, "iburi", *({"area": iburi_area(work, part)} | shared for part in ("val", "test")))
 
-    sites, detector = list(map(shape_of, read_sites(inventory, where="kind=scar"))), load_detector(work / "iburi-model")
-    val, test = (Judge(sites, read_area(iburi_area(work, part))) for part in ("val", "test"))
-
-    def val_f1(threshold):
-        return val.tally(val.verdicts(sliced(detector, imagery, iburi_bounds("val"), threshold))).f1
-
-    # SAHI merges boxes after the threshold, so each one needs a run of its own.
-    threshold = max(np.arange(0.1, 0.41, 0.05), key=val_f1)
-    found, seconds = timed(
-        lambda: sliced(load_detector(work / "iburi-model"), imagery, iburi_bounds("test"), threshold)
-    )
-    tallies = (test.tally(test.verdicts(found, any_overlap=loose)) for loose in (False, True))
-    header, *rows = Assessment(test.area_km2, int(test.counted.sum()), *tallies, None, []).rows
-    print(f"\nSAHI from a confidence of {threshold:.2f}: {seconds:.2f} s.\n{table(header, rows)}")
+def synthetic_survey(work: Path, part: str):
+    land = landscape(work, part)
+    ground = {"imagery": land.imagery, "dem": land.dem, "inventory": land.landslides}
+    return partial(run_survey, work / "synthetic-model", work / f"synthetic-{part}", **ground)
 
 
 def synthetic(work: Path, data: Path) -> None:
-    lands = (landscape(work, part) for part in ("val", "test"))
-    _tuned_survey(work, "synthetic", *({"imagery": x.imagery, "dem": x.dem, "inventory": x.landslides} for x in lands))
+    _one_view_and_six("synthetic", synthetic_survey(work, "val"), synthetic_survey(work, "test"))
 
 
 def jinsha(work: Path, data: Path) -> None:
-    """There is no third set, so the threshold comes from the training ground."""
+    """Each set is surveyed by the other's model. There is no third set, so each run sets the other's thresholds."""
     files = {"imagery": "ortho.tif", "dem": "dsm.tif", "inventory": "landslides.gpkg"}
-    sets = ({key: data / name / file for key, file in files.items()} for name in ("jinsha_a", "jinsha_b"))
-    _tuned_survey(work, "jinsha", *sets)
+    a, b = (
+        partial(run_survey, work / f"{other}-model", work / name, **{key: data / name / files[key] for key in files})
+        for name, other in (("jinsha_a", "jinsha_b"), ("jinsha_b", "jinsha_a"))
+    )
+    _one_view_and_six("jinsha_b", a, b)
+    _one_view_and_six("jinsha_a", b, a)
+
+
+def iburi(work: Path, data: Path) -> None:
+    """Leaves each side's choices in WORK/iburi.json, for `benchmarks.speed.survey_sahi`."""
+    from benchmarks.survey_sahi import MERGINGS, OVERLAP, load, sliced
+
+    model, imagery, inventory = work / "iburi-model", data / "iburi/ortho.tif", data / "iburi/landslides.gpkg"
+    ground = {"imagery": imagery, "inventory": inventory, "where": "kind=scar", "overlap": OVERLAP}
+    val, test = (
+        partial(run_survey, model, work / f"iburi-{part}", area=iburi_area(work, part), **ground)
+        for part in ("val", "test")
+    )
+    ours = val(min_score=_LOW).assessment.best_min_score
+    _show("iburi, at the default threshold", test())
+    _show("iburi", test(min_score=ours))
+
+    sites, detector = list(map(shape_of, read_sites(inventory, where="kind=scar"))), load(model, compiled=True)
+    val, test = (Judge(sites, read_area(iburi_area(work, part))) for part in ("val", "test"))
+    # SAHI merges boxes after the threshold, so each choice needs a run of its own, on the same detections.
+    detect = cache(lambda pixels, shape: detector.detect(np.frombuffer(pixels, np.uint8).reshape(shape)))
+    once = SimpleNamespace(
+        engine=detector.engine, detect=lambda images: detect(np.array(images).tobytes(), np.shape(images))
+    )
+    choice = max(
+        product(np.arange(0.1, 0.7, 0.02).round(2).tolist(), MERGINGS),
+        key=lambda choice: val.tally(val.verdicts(sliced(once, imagery, iburi_bounds("val"), *choice))).f1,
+    )
+    for compiled in (False, True):
+        found = sliced(load(model, compiled=compiled), imagery, iburi_bounds("test"), *choice)
+        tallies = (test.tally(test.verdicts(found, any_overlap=loose)) for loose in (False, True))
+        header, *rows = Assessment(test.area_km2, int(test.counted.sum()), *tallies, None, []).rows
+        print(f"\nSAHI with {choice}, {'compiled' if compiled else 'in PyTorch'}\n{table(header, rows)}")
+    (work / "iburi.json").write_text(json.dumps({"yaop": ours, "sahi": choice}), encoding="utf-8")
 
 
 if __name__ == "__main__":
+    runs = {run.__name__: run for run in (iburi, synthetic, jinsha)}
     parser = arguments(__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("names", nargs="*", default=list(RANGE_M))
+    parser.add_argument("names", nargs="*", default=list(runs))
     options = parser.parse_args()
     for name in options.names:
-        {"iburi": iburi, "synthetic": synthetic, "jinsha": jinsha}[name](options.work, options.data)
+        runs[name](options.work, options.data)

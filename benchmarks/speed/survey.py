@@ -1,112 +1,169 @@
-"""A survey beside the stock pipeline, and at ten times the area. WORK is the folder of `benchmarks.survey_models`."""
+"""`yaop survey` at ten times the area, beside SAHI, and beside the stock pipeline.
+
+WORK is the folder of `benchmarks.survey_models`, after `benchmarks.survey_runs WORK iburi`. It keeps each part's table,
+and the page is written once it has all three.
+"""
 
 import json
-import resource
+import os
+import shutil
 import subprocess
 import sys
-import tempfile
+import time
 from pathlib import Path
 
-import numpy as np
+import rasterio
 import shapely
+from affine import Affine
+from pyproj import Transformer
+from rasterio.warp import transform_bounds
 
-from benchmarks.speed.timing import arguments, table, write_results
-from benchmarks.survey_models import RANGE_M, landscape
-from benchmarks.survey_runs import timed
-from yaop.formats.rasters.imagery import open_imagery
-from yaop.survey.run import run_survey
+from benchmarks.speed.timing import arguments, seconds, table, write_results
+from benchmarks.survey_models import SYNTHETIC_RANGE_M, iburi_bounds, landscape
 
-STOCK_VIEWS, STOCK_PX = 4, 640
-
-METHOD = f"""
-The ground is synthetic. Times are CPU seconds of all threads, so they are the cost of a view to one core and say
-nothing of how well either side fills several.
-
-The stock pipeline draws {STOCK_VIEWS} views of {STOCK_PX} px with Embree, and runs Ultralytics' YOLOv5s,
-transformers' DETR and ensemble-boxes on each, after one view of warming up. Loading its mesh and models is not
-counted, and it neither casts boxes nor writes a map. For yaop the time is the whole of `run_survey`, from loading the
-model to the last file, with views at the model's own input size. Imports are not counted.
+METHOD = """
+Each of our times is the wall time of one whole `yaop survey` command, from starting Python to the last file, with a
+compiled model. Memory is that process's peak. The models are those of [the survey benchmarks](../../survey.md).
 """
 SCALING = """
 ## Ten times the area
 
-Each survey is a process of its own on the 103 km² region. Its detector boxes the brightest patch of every view, so
-that there is something to cast and fuse and no network hides the survey's own cost. Memory is the process's peak.
+The ground is synthetic, and the model is `scarp-fast` at 256 px. The tile caches have a fixed size, and the smallest
+area does not fill them. The last pair, where both do, is one and ten copies of the landscape, seen from above.
+"""
+SAHI = """
+## Beside SAHI, at Iburi
+
+Every row has the same `scarp` weights at 320 px, tiles of 576 m that overlap by 20%, and its threshold from the val
+strip. SAHI's times are of a whole process too, which writes only its boxes. As its users run it, the network is in
+PyTorch's float32 and takes one tile at a time. In the last row it borrows our compiled model.
+"""
+STOCK = """
+## Beside the stock pipeline
+
+The stock pipeline draws six views of the synthetic ground with Embree, and runs Ultralytics' YOLOv5s, transformers'
+DETR and ensemble-boxes on each, after a round of warming up. Starting and loading are not counted for it, and it
+neither casts boxes nor writes a map. It is timed at the sizes of the `paper` preset, and at those of our HDL-WBF, which
+has the `cpu` preset and learnt from dynahead. Our commands survey a tenth of the region, with views of 256 px.
 """
 
 
-def brightest(images):
-    """A stand-in for a model that costs next to nothing."""
-    places = [np.unravel_index(image[16:-16:4, 16:-16:4, 0].argmax(), (56, 56)) for image in images]
-    return [[[4 * x, 4 * y, 4 * x + 32, 4 * y + 32, 0.6, 0]] for y, x in places]
+def _process(*command: object) -> tuple[float, float, bytes]:
+    """Seconds, peak megabytes and standard output."""
+    start = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-m", *map(str, command)], stdout=subprocess.PIPE) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{command} failed.")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024, printed
 
 
-def _survey(model, land, share: float):
-    """Of the middle of a region, by share of its area."""
-    whole = shapely.box(*open_imagery(land.imagery).source.grid.bounds)
-    area = shapely.affinity.scale(whole, share**0.5, share**0.5).bounds
-    size = 256 if callable(model) else None
-    with tempfile.TemporaryDirectory() as folder:
-        ground = {"imagery": land.imagery, "dem": land.dem, "area": area, "range_m": RANGE_M["synthetic"]}
-        return timed(lambda: run_survey(model, folder, size=size and str(size), **ground))
+def _survey(model: Path, output: Path, **options: object) -> list[float]:
+    """Square kilometres, views, findings, seconds and megabytes."""
+    given = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    *cost, printed = _process("yaop", "survey", model, "-o", output, "--restart", "--json", *given)
+    return [*(json.loads(printed)[key] for key in ("area_km2", "views", "landslides")), *cost]
 
 
-def _stock_seconds(land) -> float:
+def _bounds(raster: Path, share: float = 1) -> str:
+    """In degrees, of the middle of a raster, by share of its area."""
+    with rasterio.open(raster) as file:
+        whole = shapely.box(*transform_bounds(file.crs, 4326, *file.bounds))
+    return ",".join(map(str, shapely.affinity.scale(whole, share**0.5, share**0.5).bounds))
+
+
+def _copies(raster: Path, count: int) -> Path:
+    """A folder of so many copies, in columns of five."""
+    folder = raster.with_name(f"{raster.stem}-{count}")
+    folder.mkdir(exist_ok=True)
+    for index in range(count):
+        with rasterio.open(shutil.copy(raster, folder / f"{index}.tif"), "r+") as file:
+            file.transform @= Affine.translation(index // 5 * file.width, index % 5 * file.height)
+    return folder
+
+
+def scaling(options) -> str:
+    work, land, rows = options.work, landscape(options.work, "test"), []
+    ground, from_above = {"imagery": land.imagery, "dem": land.dem}, {"views": "ortho", "overlap": 0}
+    pairs = {
+        "six": [("timed", ground | {"area": _bounds(land.imagery, 0.1)}), ("synthetic-test", ground)],
+        "one": [("timed", {key: _copies(ground[key], count) for key in ground} | from_above) for count in (1, 10)],
+    }
+    for views, pair in pairs.items():
+        small, large = (_survey(work / "synthetic-model", work / folder, **given) for folder, given in pair)
+        rows += [
+            [views, *(f"{value:,.{digits}f}" for value, digits in zip(each, (1, 0, 0, 1, 0), strict=True))]
+            for each in (small, large)
+        ]
+        rows.append(["", *(f"{after / before:.2f}×" for before, after in zip(small, large, strict=True))])
+    return table(["Views of a cell", "km²", "Views", "Findings", "Seconds", "MB"], rows)
+
+
+def sahi(options) -> str:
+    work, imagery, times = options.work, options.data / "iburi/ortho.tif", []
+    chosen, model = json.loads((work / "iburi.json").read_text(encoding="utf-8")), work / "iburi-model"
+    with rasterio.open(imagery) as file:
+        whole, to_degrees = file.bounds, Transformer.from_crs(file.crs, 4326, always_xy=True).transform
+    for bounds in (iburi_bounds("test"), whole):
+        area = shapely.transform(shapely.box(*bounds), to_degrees, interleaved=False)
+        (work / "area.geojson").write_text(shapely.to_geojson(area), encoding="utf-8")
+        given = {"imagery": imagery, "area": work / "area.geojson", "overlap": 0.2, "min_score": chosen["yaop"]}
+        peer = [
+            "benchmarks.survey_sahi",
+            model,
+            imagery,
+            ",".join(map(str, bounds)),
+            *chosen["sahi"],
+            work / "sahi.json",
+        ]
+        ours, *theirs = _survey(model, work / "timed", **given)[3], _process(*peer)[0], _process(*peer, "compiled")[0]
+        times.append([f"{ours:.1f}", *(f"{each:.1f} ({each / ours:.2f}×)" for each in theirs)])
+    names = ["yaop", "SAHI, as its users run it", "SAHI, with our compiled model"]
+    return table(
+        ["Seconds, and over ours", "The test strip, 5.9 km²", "All, 23.6 km²"], zip(names, *times, strict=True)
+    )
+
+
+def stock(options) -> str:
     from benchmarks.speed.render_peers import Embree, read_mesh
     from benchmarks.speed.stock_detectors import StockHdlWbf
     from yaop.capture.settings import MULTI, Settings
     from yaop.dataset.terrains import grounded
     from yaop.formats.rasters.elevation import open_dem
 
-    embree, detect = Embree(read_mesh(land.imagery, land.dem)), StockHdlWbf(STOCK_PX, STOCK_PX)
-    settings, middle = Settings(RANGE_M["synthetic"], 60, STOCK_PX, STOCK_PX), embree.mesh.frame
-    first, *views = (
-        grounded(view, open_dem(land.dem))[0] for view in settings.views("", "", middle.lon, middle.lat, MULTI)
-    )
-    detect(embree.draw(first))
-    return timed(lambda: [detect(embree.draw(view)) for view in views[:STOCK_VIEWS]])[1] / STOCK_VIEWS
-
-
-def _scaling_row(work: Path, share: float) -> list[float]:
-    command = [sys.executable, "-m", "benchmarks.speed.survey", work, "--share", str(share)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    land, small = landscape(options.work, "test"), landscape(options.work, "small")
+    embree, speeds = Embree(read_mesh(small.imagery, small.dem)), {}
+    for yolo_px, detr_px in ((640, 512), (256, 256)):
+        settings, middle = Settings(SYNTHETIC_RANGE_M, 60, yolo_px, yolo_px), embree.mesh.frame
+        views = [
+            grounded(view, open_dem(small.dem))[0] for view in settings.views("", "", middle.lon, middle.lat, MULTI)
+        ]
+        detect = StockHdlWbf(yolo_px, detr_px)
+        took = seconds(lambda views=views, detect=detect: [detect(embree.draw(view)) for view in views], 1)
+        speeds[f"Stock, at {yolo_px} and {detr_px} px"] = len(views) / took
+    rows = [[name, len(MULTI), f"{speed:.1f}", "", ""] for name, speed in speeds.items()]
+    ground = {"imagery": land.imagery, "dem": land.dem, "area": _bounds(land.imagery, 0.1), "range": SYNTHETIC_RANGE_M}
+    for name, model in (("HDL-WBF", options.hdl), ("`scarp-fast`", options.work / "synthetic-model")):
+        _, views, _, took, _ = _survey(model, options.work / "timed", **ground)
+        ratios = (f"{views / took / speed:.1f}×" for speed in speeds.values())
+        rows.append([f"yaop, {name}", views, f"{views / took:.1f}", *ratios])
+    return table(["Pipeline", "Views", "Views a second", "Against stock", "Against stock at 256 px"], rows)
 
 
 def main() -> None:
+    parts = {"scaling": (SCALING, scaling), "sahi": (SAHI, sahi), "stock": (STOCK, stock)}
     parser = arguments(__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--model", type=Path, action="append", default=[], help="by default WORK/synthetic-model")
-    parser.add_argument("--share", type=float, help="survey this share of the large region, and print what it took")
+    parser.add_argument("hdl", type=Path, help="a compiled hdl-wbf model")
+    parser.add_argument("parts", nargs="*", default=list(parts))
     options = parser.parse_args()
-    if options.share:
-        land = landscape(options.work, "test")
-        _survey(brightest, land, 0.002)
-        survey, seconds = _survey(brightest, land, options.share)
-        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(json.dumps([survey.area_km2, survey.views, seconds, peak_mb]))
-        return
-    small, large = (_scaling_row(options.work, share) for share in (0.1, 1.0))
-    scaling = [
-        [f"{km2:.1f}", views, f"{seconds:.1f}", f"{peak_mb:.0f}"] for km2, views, seconds, peak_mb in (small, large)
-    ]
-    scaling.append([f"{after / before:.2f}×" for before, after in zip(small, large, strict=True)])
-
-    land = landscape(options.work, "val")
-    stock = _stock_seconds(land)
-    rows = [["Stock pipeline", STOCK_VIEWS, f"{1 / stock:.2f}", "1×"]]
-    for model in options.model or [options.work / "synthetic-model"]:
-        survey, seconds = _survey(model, land, 0.5)
-        speed = survey.views / seconds
-        rows.append([f"yaop, {survey.model}", survey.views, f"{speed:.1f}", f"{speed * stock:.0f}×"])
-    write_results(
-        "survey",
-        "Surveying",
-        METHOD,
-        table(["Pipeline", "Views", "Views per CPU second", "Against stock"], rows),
-        SCALING,
-        table(["km²", "Views", "CPU seconds", "MB"], scaling),
-        packages=["embreex", "torch", "openvino"],
-    )
+    kept = {name: options.work / f"speed-{name}.md" for name in parts}
+    for name in options.parts:
+        kept[name].write_text(parts[name][1](options), encoding="utf-8")
+    if all(path.exists() for path in kept.values()):
+        sections = (text for name in parts for text in (parts[name][0], kept[name].read_text(encoding="utf-8")))
+        write_results("survey", "Surveying", METHOD, *sections, packages=["sahi", "embreex", "torch", "openvino"])
 
 
 if __name__ == "__main__":

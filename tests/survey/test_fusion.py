@@ -1,3 +1,5 @@
+from itertools import count
+
 import numpy as np
 import pytest
 import shapely
@@ -85,6 +87,17 @@ def test_what_one_view_of_many_sees_is_not_reported(tmp_path):
     assert not run_survey(one_mistake, tmp_path / "out", **write_ground(tmp_path, [])).findings
 
 
+def test_by_default_a_landslide_that_a_third_of_the_views_miss_is_reported(tmp_path):
+    seeing = count()
+
+    def unsure(images):
+        return [[[*box[:4], 0.6, 0] for box in boxes if next(seeing) % 3] for boxes in red_boxes(images)]
+
+    ground = write_ground(tmp_path, [(0, -150, 25, 25)], half_m=250)
+    (finding,) = run_survey(unsure, tmp_path / "out", **ground).findings
+    assert 0.3 < finding.confidence < 0.5
+
+
 def test_a_flood_of_boxes_is_cut_to_the_surest_few(tmp_path):
     rng = np.random.default_rng(0)
 
@@ -94,7 +107,7 @@ def test_a_flood_of_boxes_is_cut_to_the_surest_few(tmp_path):
 
     survey = run_survey(flood, tmp_path / "out", **write_ground(tmp_path, [], None, half_m=200))
     assert 0 < survey.landslides <= 17 * survey.views
-    assert min(finding.confidence for finding in survey.findings) >= 0.5
+    assert min(finding.confidence for finding in survey.findings) >= survey.min_score
 
 
 def test_the_papers_fusion_gives_upright_boxes_over_six_voters(tmp_path):

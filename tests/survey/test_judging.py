@@ -36,7 +36,7 @@ def test_a_point_is_found_by_an_outline_that_holds_it():
     assert counts(judge, [square(1, 1)]) == (1, 0, 1)
 
 
-def test_the_best_threshold_does_not_part_equal_confidences():
+def test_the_best_threshold_lies_in_a_gap_and_does_not_part_equal_confidences():
     judge = Judge([square(1, 1), square(5, 5)], square(0, 0, 20))
     found = [square(1, 1), square(5, 5), square(9, 9), square(12, 12), square(15, 15)]
-    assert judge.best_min_score(judge.verdicts(found), np.array([0.75, 0.5, 0.5, 0.5, 0.5])) == 0.75
+    assert judge.best_min_score(judge.verdicts(found), np.array([0.75, 0.5, 0.5, 0.5, 0.5])) == 0.625

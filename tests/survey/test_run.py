@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 
 import numpy as np
-import pyogrio
+import pyogrio.raw
 import pytest
 import shapely
 from lxml import etree
@@ -20,9 +20,15 @@ from yaop.detectors.folder import INFO_NAME, write_record
 from yaop.detectors.foreign.function import FunctionDetector
 from yaop.detectors.recipe_files import load_recipe
 from yaop.formats.inventory.sites import read_sites
-from yaop.survey.job import settings_for
+from yaop.survey.blocks import split_into_blocks
+from yaop.survey.gathering import search_here
+from yaop.survey.job import Job, settings_for
+from yaop.survey.layout import Cameras, lay_out
 from yaop.survey.run import run_survey
+from yaop.survey.searching import Failed, Searcher
+from yaop.survey.sources import open_source
 
+TEXT_FILES = ("map.html", "landslides.kml", "landslides.csv")
 MARKS = [*SITES.values(), (300, 300, 30, 30)]
 
 
@@ -164,13 +170,29 @@ def test_a_passing_failure_is_retried_and_a_lasting_one_writes_no_map(tmp_path):
     assert not (tmp_path / "other/map.html").exists()
 
 
+def test_a_survey_that_is_stopped_gives_up_the_blocks_under_way(tmp_path):
+    ground, calls = write_ground(tmp_path, [], None), []
+    job = Job(
+        lambda images: calls.append(1) or [[] for _ in images], str(ground["imagery"]), None, None, None, 0, "auto"
+    )
+    searcher = Searcher(job, open_source(job))
+    blocks = split_into_blocks(*lay_out(job, searcher.source, None, Cameras(range_m=40, size="32")))
+    results = search_here(searcher, blocks)
+    next(results)
+    results.close()
+    calls.clear()
+    assert isinstance(searcher.search(blocks[-1]), Failed) and not calls
+
+
 def test_ground_with_no_data_is_not_counted_as_surveyed(tmp_path):
     ground = write_ground(tmp_path, [], lambda east, north: np.where(east > 0, 1000, np.nan), half_m=300)
     assert run_survey(red_boxes, tmp_path / "out", **ground).area_km2 == pytest.approx(0.18, abs=0.015)
 
 
-@pytest.mark.parametrize(("name", "plan"), [("rock fall", "Rock slope"), ("黄土滑坡", "Soil slope"), ("=1+1", "Soil")])
-def test_a_class_name_tells_the_material_before_the_option_does(tmp_path, name, plan):
+@pytest.mark.parametrize(
+    ("name", "plan"), [("rock fall", "Rock slope"), ("黄土滑坡", "Soil slope"), ("=1+1<script>../CON", "Soil")]
+)
+def test_a_class_name_stays_text_and_tells_the_material_before_the_option_does(tmp_path, name, plan):
     @dataclass(frozen=True)
     class Named(FunctionDetector):
         classes: tuple = (name,)
@@ -179,6 +201,9 @@ def test_a_class_name_tells_the_material_before_the_option_does(tmp_path, name, 
     (finding,) = run_survey(Named("named", red_boxes), tmp_path / "out", material="soil", **ground).findings
     assert (finding.category, finding.slope_deg) == (name, None)
     assert finding.columns["monitoring"].startswith(plan)
+    page, kml, table = ((tmp_path / "out" / file).read_text(encoding="utf-8") for file in TEXT_FILES)
+    assert page.count("<script>") == 1 and "<script>" not in kml and ",=" not in table
+    assert pyogrio.raw.read(tmp_path / "out/landslides.gpkg", columns=["class"])[3][0].tolist() == [name]
 
 
 def test_captured_frames_are_surveyed_and_findings_enter_as_unverified_sites(cli, tmp_path):

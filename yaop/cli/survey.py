@@ -43,7 +43,9 @@ def survey(
     size: Annotated[str | None, size_option(show_default="the model's input size")] = None,
     fov_deg: Annotated[float | None, fov_option(show_default="as in training")] = None,
     overlap: OverlapOption = None,
-    min_score: Annotated[float | None, Option(help="The least confidence to report. By default the model's.")] = None,
+    min_score: Annotated[
+        float | None, Option(help="The least confidence to report. By default 0.6 of the model's.")
+    ] = None,
     fusion: Annotated[Literal["ground", "paper"], Option(help="`paper` is plain WBF, for comparison.")] = "ground",
     material: Annotated[Literal["soil", "rock"] | None, Option(help="Of the slopes, for monitoring plans.")] = None,
     inventory: Annotated[Path | None, Option(help="Known landslides to score the survey against.")] = None,

@@ -32,10 +32,10 @@ def _agreed_margins(evidence: Evidence, rows: Ints, patch: Patch) -> Floats:
     return np.asarray(np.where(np.isnan(agreed), -patch.step_m, np.minimum(agreed, patch.step_m)))
 
 
-def _largest_ring(patch: Patch, margins: Floats) -> shapely.Polygon | None:
+def _largest_ring(patch: Patch, margins: Floats) -> shapely.Polygon:
     filled: Any = contour_generator(patch.lon, patch.lat, margins, fill_type="OuterOffset").filled(0, np.inf)
     rings = [shapely.Polygon(points[: ring_starts[1]]) for points, ring_starts in zip(*filled, strict=True)]
-    return max(rings, key=shapely.area, default=None)
+    return shapely.simplify(max(rings, key=shapely.area), (patch.lat[1] - patch.lat[0]) / 10)
 
 
 def consensus(evidence: Evidence, rows: Ints, min_score: float) -> Consensus | None:
@@ -47,16 +47,18 @@ def consensus(evidence: Evidence, rows: Ints, min_score: float) -> Consensus | N
         margins = _agreed_margins(evidence, shaping, patch)
         # A grazing view stretches the patch, so it is laid again where the agreed ground is a small part of it.
         up, across = np.nonzero(margins > min(margins.max(), 0) - patch.step_m / 2)
-        if np.ptp(up) * np.ptp(across) > SIDE**2 / 5:
+        west, south, east, north = across.min(), up[0], across.max(), up[-1]
+        lon, lat = (
+            patch.lon.take([west - 1, east + 1], mode="clip"),
+            patch.lat.take([south - 1, north + 1], mode="clip"),
+        )
+        bounds = np.array([lon[0], lat[0], lon[1], lat[1]])
+        if (east - west) * (north - south) > SIDE**2 / 5:
             break
-        first, last = max(across.min() - 1, 0), min(across.max() + 1, SIDE - 1)
-        south, north = patch.lat[max(up.min() - 1, 0)], patch.lat[min(up.max() + 1, SIDE - 1)]
-        bounds = np.array([patch.lon[first], south, patch.lon[last], north])
-    if (outline := _largest_ring(patch, margins)) is None:
+    if not len(inside := patch.points[margins.ravel() > 0]):
         return None
-    inside = patch.points[margins.ravel() > 0]
     shares, plainly, total = dict[int, float](), 0, evidence.sightings["score"][rows].sum()
-    for view, share in evidence.seen_shares(outline, patch.frame, inside[:: len(inside) // _PROBES + 1]):
+    for view, share in evidence.seen_shares(bounds, inside[:: len(inside) // _PROBES + 1]):
         shares[view] = share
         plainly += share >= 0.5
         if total < (min_score - 1e-9) * plainly:
@@ -64,4 +66,4 @@ def consensus(evidence: Evidence, rows: Ints, min_score: float) -> Consensus | N
     # No view holds all of a landslide that is larger than a frame, so the best view sets the standard.
     least = max([1e-9, *shares.values()]) / 2
     able = np.array([view for view, share in shares.items() if share >= least], np.int64)
-    return Consensus(shapely.simplify(outline, (patch.lat[1] - patch.lat[0]) / 10), able)
+    return Consensus(_largest_ring(patch, margins), able)

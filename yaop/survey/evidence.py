@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from math import cos, hypot, radians
 
 import numpy as np
 import shapely
@@ -15,6 +16,11 @@ from yaop.records.rows import View
 from yaop.survey.casting import Sightings, reach_m
 
 SIDE = 24
+_SHARES = (np.arange(SIDE) - 0.5) / (SIDE - 2)
+_DEGREE_M = 111_200
+_FAR_SIDES = np.array([-1e6, -1e6, 1e6, 1e6])
+_FRAME = LocalFrame(0, 0)
+"""Any will do, since frames are exact however far they are from the ground in question."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,9 +29,8 @@ class Patch:
 
     lon: Floats
     lat: Floats
-    frame: LocalFrame
     points: Floats
-    """In `frame`; NaN where the terrain has no data."""
+    """In `_FRAME`; NaN where the terrain has no data."""
     step_m: float
 
 
@@ -34,7 +39,7 @@ class Evidence:
 
     def __init__(self, surface: Surface, views: Sequence[View], bounds: Floats, sightings: Sightings) -> None:
         self.surface, self.views, self.bounds, self.sightings = surface, views, bounds, sightings
-        self.sight = lru_cache(1024)(lambda view: Sight.of(surface, views[view]))
+        self.sight = lru_cache(256)(lambda view: Sight.of(surface, views[view]))
         self._tree = shapely.STRtree(np.asarray(shapely.box(*bounds.T)))
 
     def only(self, chosen: Mask) -> "Evidence":
@@ -56,16 +61,15 @@ class Evidence:
 
     def patch(self, bounds: Floats) -> Patch:
         """A lattice that reaches half a step beyond these bounds."""
-        shares = (np.arange(SIDE) - 0.5) / (SIDE - 2)
-        lon, lat = (bounds[:2] + shares[:, None] * (bounds[2:] - bounds[:2])).T
-        frame, every = LocalFrame(lon[0], lat[0]), (np.tile(lon, SIDE), np.repeat(lat, SIDE))
-        points = frame.to_local(*every, self.surface.heights(*every) if self.surface.has_relief else 0.0)
-        return Patch(lon, lat, frame, points, float(np.hypot(*frame.to_local(lon[1], lat[1])[:2])))
+        lon, lat = (bounds[:2] + _SHARES[:, None] * (bounds[2:] - bounds[:2])).T
+        heights = self.surface.heights(lon, lat[:, None]) if self.surface.has_relief else 0.0
+        step_m = _DEGREE_M * hypot((lon[1] - lon[0]) * cos(radians(lat[0])), lat[1] - lat[0])
+        return Patch(lon, lat, _FRAME.to_local(lon, lat[:, None], heights).reshape(-1, 3), step_m)
 
-    def _look(self, view: int, frame: LocalFrame, points: Floats) -> tuple[Floats, Floats, Mask]:
+    def _look(self, view: int, points: Floats) -> tuple[Floats, Floats, Mask]:
         """The pixels and depths of points in a view, and which of them it sees."""
         sight = self.sight(view)
-        local = sight.camera.frame.from_frame(frame, points)
+        local = sight.camera.frame.from_frame(_FRAME, points)
         pixels, depths = sight.camera.project_local(local)
         seen = sight.camera.in_frame(pixels) & (depths < reach_m(sight))
         if self.surface.has_relief and seen.any():
@@ -76,16 +80,16 @@ class Evidence:
         """How far inside a sighting each point is: negative outside, and NaN where it is hidden or past a ridge."""
         sighting = self.sightings[row]
         view = int(sighting["view"])
-        pixels, depths, seen = self._look(view, patch.frame, patch.points)
-        x1, y1, x2, y2 = np.where(sighting["open"], [-1e6, -1e6, 1e6, 1e6], sighting["box"])
+        pixels, depths, seen = self._look(view, patch.points)
+        x1, y1, x2, y2 = np.where(sighting["open"], _FAR_SIDES, sighting["box"]).tolist()
         (x, y), (near, far) = pixels.T, sighting["depths_m"]
         inside = np.minimum(np.minimum(x - x1, x2 - x), np.minimum(y - y1, y2 - y))
         inside *= depths / self.sight(view).camera.focal_px
         return np.where(seen & ((inside < 0) | ((depths > near) & (depths < far))), inside, np.nan)
 
-    def seen_shares(self, outline: shapely.Polygon, frame: LocalFrame, points: Floats) -> Iterator[tuple[int, float]]:
-        """Each view that may show an outline, the nearest first, and the share of these points of it that it sees."""
-        views = np.sort(self._tree.query(outline))
-        apart = np.abs(self.bounds[views] - outline.bounds).max(axis=1)
+    def seen_shares(self, bounds: Floats, points: Floats) -> Iterator[tuple[int, float]]:
+        """Each view that may show some of these bounds, the nearest first, and the share of the points that it sees."""
+        views = np.sort(self._tree.query(shapely.box(*bounds.tolist())))
+        apart = np.abs(self.bounds[views] - bounds).max(axis=1)
         for view in views[np.argsort(apart, kind="stable")].tolist():
-            yield view, np.count_nonzero(self._look(view, frame, points)[2]) / len(points)
+            yield view, np.count_nonzero(self._look(view, points)[2]) / len(points)

@@ -1,7 +1,7 @@
 """A landslide as a survey reports it."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import pi, sqrt
@@ -18,6 +18,7 @@ from yaop.formats.inventory.sites import site_id_of
 from yaop.formats.pictures import encode
 from yaop.formats.terms import MATERIALS, term_for
 from yaop.geometry.frame import to_wkb
+from yaop.kernels import in_threads
 from yaop.progress import track
 from yaop.records.rows import Material, View
 from yaop.survey.evidence import Evidence
@@ -27,6 +28,7 @@ from yaop.survey.sources import Source
 
 _GLOBE = Geod(ellps="WGS84")
 _PICTURE_PX = 256
+_BATCH = 64
 _BOX_RGB = (255, 204, 0)
 
 
@@ -99,12 +101,17 @@ def _close_up(pixels: Pixels, box: Floats) -> bytes:
 
 def _pictures(evidence: Evidence, source: Source, rows: list[int]) -> dict[int, bytes]:
     """By sighting. Each view is drawn again once, in the survey's order."""
-    views, pictures = evidence.sightings["view"][rows], dict[int, bytes]()
-    for view in track(np.unique(views).tolist(), "Pictures"):
-        if taken := source.picture(evidence.views[view]):
-            own = [rows[index] for index in np.flatnonzero(views == view)]
-            pictures |= {row: _close_up(taken[0], evidence.sightings["box"][row]) for row in own}
-    return pictures
+    by_view = defaultdict(list)
+    for row in sorted(rows):
+        by_view[int(evidence.sightings["view"][row])].append(row)
+
+    def close_ups(view: int) -> dict[int, bytes]:
+        taken = source.picture(evidence.views[view])
+        return {row: _close_up(taken[0], evidence.sightings["box"][row]) for row in by_view[view]} if taken else {}
+
+    views = list(by_view)
+    batches = (views[first : first + _BATCH] for first in track(range(0, len(views), _BATCH), "Pictures"))
+    return {row: jpeg for batch in batches for each in in_threads(close_ups, batch) for row, jpeg in each.items()}
 
 
 def describe(

@@ -51,6 +51,7 @@ def search_here(searcher: Searcher, blocks: Sequence[Block]) -> Results:
     try:
         yield from zip(blocks, pool.map(searcher.search, blocks), strict=True)
     finally:
+        searcher.stopped.set()
         pool.shutdown(cancel_futures=True)
 
 

@@ -87,7 +87,7 @@ class Judge:
         return Tally(tp, fp, fn, shares["precision"], shares["recall"], shares["f1"], fp / self.area_km2, intervals)
 
     def best_min_score(self, verdicts: Verdicts, confidences: Floats) -> float | None:
-        """The confidence from which these findings have their best F1."""
+        """The threshold at which these findings have their best F1: halfway from the last kept to the first left."""
         tp, fp = np.cumsum(verdicts.hit, dtype=np.float64), np.cumsum(verdicts.false_alarm, dtype=np.float64)
         f1 = rates(tp, fp, self.counted.sum() - tp)["f1"] * (np.diff(confidences, append=-1) < 0)
-        return float(np.floor(confidences[f1.argmax()] * 1e4) / 1e4) if f1.any() else None
+        return float(np.floor(confidences[f1.argmax() :][:2].mean() * 1e4) / 1e4) if f1.any() else None

@@ -16,6 +16,7 @@ class Gain:
     views_per_cell: int
     added: str
     tally: Tally
+    best_min_score: float | None
 
 
 @dataclass(frozen=True)

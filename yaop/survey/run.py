@@ -16,6 +16,7 @@ from yaop.errors import InputError
 from yaop.formats.inventory.areas import AreaRef, read_area
 from yaop.formats.inventory.sites import read_sites, shape_of
 from yaop.formats.rasters.elevation import Dem, fingerprint
+from yaop.formats.rasters.files import closing_rasters
 from yaop.progress import log
 from yaop.records.rows import Material
 from yaop.survey.adopting import adopt_findings
@@ -37,6 +38,9 @@ from yaop.survey.sources import RenderedViews, Source, open_source
 from yaop.survey.writing import write_files
 
 PathLike = str | os.PathLike[str]
+
+_MEAN_SHARE = 0.6
+"""Of a model's threshold, which is for one box. A mean over views counts those that missed, and so is lower."""
 
 
 def _inputs(job: Job, source: Source, blocks: Sequence[Block]) -> dict[str, str]:
@@ -61,6 +65,16 @@ def _require_choices(min_score: float | None, fusion: str, material: str | None)
         raise InputError(f'--material is "{material}", but must be soil or rock.')
 
 
+def _threshold(min_score: float | None, fusion: Fusion, searcher: Searcher) -> float:
+    if min_score is not None:
+        return min_score
+    if searcher.min_score < searcher.faintest:
+        log.warning(
+            f"the model's threshold is only {searcher.min_score:g}; boxes under {searcher.faintest:g} are dropped."
+        )
+    return round(searcher.min_score * _MEAN_SHARE, 4) if fusion == "ground" else searcher.min_score
+
+
 def _nothing_seen(job: Job, holes: list[Hole]) -> InputError:
     if holes:
         return InputError(
@@ -79,6 +93,7 @@ def _judge(sites: list[BaseGeometry], ground: BaseGeometry, mapped: BaseGeometry
     return judge
 
 
+@closing_rasters()
 def run_survey(
     model: ModelRef,
     output: PathLike,
@@ -127,9 +142,7 @@ def run_survey(
     cameras = Cameras(views, range_m, size, fov_deg, overlap)
     region, planned = lay_out(job, source, None if area is None else read_area(area), cameras)
     blocks, searcher = split_into_blocks(region, planned), Searcher(job, source)
-    inputs, threshold = _inputs(job, source, blocks), searcher.min_score if min_score is None else min_score
-    if threshold < searcher.faintest and min_score is None:
-        log.warning(f"the model's threshold is only {threshold:g}; boxes under {searcher.faintest:g} are dropped.")
+    inputs, threshold = _inputs(job, source, blocks), _threshold(min_score, fusion, searcher)
 
     with journal_in(Path(output), inputs, restart=restart) as journal:
         to_do = [block for block in blocks if journal.read(block) is None]

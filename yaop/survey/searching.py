@@ -1,7 +1,8 @@
 """The work on one block: draw its views, detect, and cast the boxes onto the terrain."""
 
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from threading import Lock
+from threading import Event, Lock
 
 import numpy as np
 import shapely
@@ -15,8 +16,8 @@ from yaop.survey.casting import SIGHTING, cast_boxes, ground_bounds
 from yaop.survey.job import Job
 from yaop.survey.sources import Source
 
-DEFAULT_MIN_SCORE = 0.5
-ATTEMPTS = 3
+_DEFAULT_MIN_SCORE = 0.5
+_ATTEMPTS = 3
 _FLOORS = (0.02, 0.1)
 """Boxes count from half the detector's threshold, within these limits."""
 _MOST_FRAMES = 4
@@ -41,14 +42,18 @@ class Searcher:
 
     def __init__(self, job: Job, source: Source) -> None:
         self.source, self.detector, self._turn = source, load_detector(job.model, device=job.device), Lock()
-        self.min_score = self.detector.min_score or DEFAULT_MIN_SCORE
+        self.min_score = self.detector.min_score or _DEFAULT_MIN_SCORE
         self.faintest = float(np.clip(self.min_score / 2, *_FLOORS))
+        self.stopped = Event()
+        """Once set, the blocks under way are given up, so that Ctrl-C need not wait for them."""
 
     def _search(self, block: Block) -> Searched:
         largest_px = max((view.width_px * view.height_px for view in block.views), default=1)
         size = min(_BATCH_PIXELS // largest_px + 1, _BATCH_VIEWS)
         drawn, bounds, sightings = list[int](), [], [np.empty(0, SIGHTING)]
         for first in range(0, len(block.views), size):
+            if self.stopped.is_set():
+                raise CancelledError
             taken = enumerate(map(self.source.picture, block.views[first : first + size]), first)
             batch = [(position, *picture) for position, picture in taken if picture]
             with self._turn:
@@ -64,7 +69,7 @@ class Searcher:
 
     def search(self, block: Block) -> Searched | Failed:
         """Whatever goes wrong in one block is tried again, and must not cost the others."""
-        for _ in range(ATTEMPTS):
+        for _ in range(_ATTEMPTS):
             try:
                 return self._search(block)
             except Exception as error:

@@ -1,5 +1,6 @@
 """A survey's findings, holes and surveyed ground as files for Google Earth, GIS programs and spreadsheets."""
 
+import io
 import re
 from pathlib import Path
 from typing import Any
@@ -37,19 +38,20 @@ def _write_geojson(path: Path, features: Features, **members: object) -> None:
 
 
 def _write_geopackage(path: Path, features: Features, notice: str) -> None:
-    with atomic.replacing(path) as partial:
-        pyogrio.raw.write(
-            str(partial),
-            shapely.to_wkb(np.array([shape for shape, _ in features], object)),
-            [np.array([row[name] for _, row in features], kind) for name, kind in _COLUMNS.items()],
-            list(_COLUMNS),
-            layer="landslides",
-            driver="GPKG",
-            geometry_type="MultiPolygon",
-            promote_to_multi=True,
-            crs="EPSG:4326",
-            layer_options={"DESCRIPTION": notice},
-        )
+    # In memory, so that a full disk or a locked file is told as for any other output.
+    pyogrio.raw.write(
+        file := io.BytesIO(),
+        shapely.to_wkb(np.array([shape for shape, _ in features], object)),
+        [np.array([row[name] for _, row in features], kind) for name, kind in _COLUMNS.items()],
+        list(_COLUMNS),
+        layer="landslides",
+        driver="GPKG",
+        geometry_type="MultiPolygon",
+        promote_to_multi=True,
+        crs="EPSG:4326",
+        layer_options={"DESCRIPTION": notice},
+    )
+    atomic.write_bytes(path, file.getvalue())
 
 
 def _write_kml(path: Path, survey: Survey, features: Features) -> None:
