@@ -59,7 +59,7 @@ def press_ctrl_c(process):
 def result_of(process):
     out, err = process.communicate(timeout=PATIENCE_S)
     assert process.returncode == 0, err
-    assert "Traceback" not in err
+    assert "Traceback" not in err, err
     return json.loads(out)
 
 
@@ -135,6 +135,15 @@ def test_a_killed_session_leaves_nothing_running_and_the_next_recovers_its_edits
     assert {image.name: image.flags for image in open_dataset(folder).images if image.flags} == {
         "img-001.jpg": ("cloudy",)
     }
+
+
+def test_a_folder_that_cannot_be_written_to_is_refused_before_any_work(cli, tmp_path):
+    folder = make_dataset(tmp_path, images=1)
+    # Permissions do not bind root, but nobody can lock a folder.
+    (folder / ".lock").unlink(missing_ok=True)
+    (folder / ".lock").mkdir()
+    outcome = cli("label", folder, "--no-browser")
+    assert (outcome.status, "Loaded" in outcome.err) == (2, False)
 
 
 def test_a_version_or_a_dataset_with_no_pixels_is_refused_at_once(cli, tmp_path):

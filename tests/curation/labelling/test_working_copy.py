@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 from PIL import ExifTags
 from PIL import Image as Picture
+from pymongo.errors import ServerSelectionTimeoutError
 
 import yaop
 from tests.builders import make_dataset
@@ -261,6 +262,11 @@ def test_renaming_or_deleting_a_field_deletes_no_label(fo, tmp_path):
         assert [session.samples.count(f"{name}.detections") for name in ("labels", "ground_truth")] == [2, 2]
         assert {"labels", "reviewed"} <= set(session.samples.active_label_schemas)
     assert open_dataset(folder).hash == before
+
+
+def test_a_database_that_has_stopped_is_told_in_plain_words(fo, tmp_path):
+    with pytest.raises(yaop.YaopError, match="database has stopped"), opened(make_dataset(tmp_path, images=1)):
+        raise ServerSelectionTimeoutError
 
 
 def test_one_damaged_tiff_does_not_keep_the_dataset_shut(fo, tmp_path, caplog):

@@ -80,6 +80,16 @@ def open_tabs() -> int:
     return int(server_state.get_app_count())
 
 
+async def _serve(app: Any, config: Config, stop: Event) -> None:
+    def stopping() -> None:
+        stop.wait()
+        # An open tab's connections are cancelled, and Python 3.11 prints a traceback for each.
+        loop.set_exception_handler(lambda *_: None)
+
+    loop = asyncio.get_running_loop()
+    await serve(app, config, shutdown_trigger=lambda: asyncio.to_thread(stopping))
+
+
 @contextmanager
 def serving(samples: fo.Dataset, listener: socket.socket) -> Iterator[str]:
     """Serve the App on this socket, which it takes over, and yield the dataset's URL."""
@@ -102,10 +112,7 @@ def serving(samples: fo.Dataset, listener: socket.socket) -> Iterator[str]:
         )
         config, stop = Config(), Event()
         config.bind, config.loglevel, config.graceful_timeout = [f"fd://{listener.detach()}"], "CRITICAL", 0.5
-        guarded: Any = _kept_local(app)
-        running = pool.submit(
-            asyncio.run, serve(guarded, config, shutdown_trigger=lambda: asyncio.to_thread(stop.wait))
-        )
+        running = pool.submit(asyncio.run, _serve(_kept_local(app), config, stop))
         try:
             yield f"http://{LOOPBACK}:{port}/datasets/{samples.name}"
         finally:

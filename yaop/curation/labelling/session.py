@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from yaop.curation.labelling.working_copy import Synced, WorkingCopy
 
 _STOP_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
-_LAST_SAVE_S = 4
+_LAST_SAVE_S = 5
 """The App sends its edits every 3 seconds."""
 _RELOAD_S = 5
 """A tab that is gone for less than this was only reloaded."""
