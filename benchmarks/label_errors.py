@@ -168,7 +168,7 @@ def main():
         rows += compare(given.dataset, f"{name} (test AP@0.5 {ap50:.2f})", predicted)
     header = ["Detector", "Images", "Errors in images", "yaop (drop, shift, add)", "All kinds", "ObjectLab", "Ratio"]
     header += ["Seeds level or ahead", "Tuned", "Ratio"]
-    footer = f"One run of `python -m benchmarks.label_errors` with cleanlab {version('cleanlab')}."
+    footer = f"From `python -m benchmarks.label_errors` with cleanlab {version('cleanlab')}."
     page = "\n\n".join([METHOD, table(header, rows), footer]) + "\n"
     print(page)
     Path(__file__).with_suffix(".md").write_text(page, encoding="utf-8")
