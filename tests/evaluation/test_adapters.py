@@ -119,3 +119,10 @@ def test_normalised_boxes_and_lists_of_another_length_are_refused():
         yaop.score([[A]], [[[0.1, 0.1, 0.5, 0.5, 0.9]]])
     with pytest.raises(yaop.InputError, match="3 images, but the predictions have 2"):
         yaop.score(LABELS, FOUND[:2])
+
+
+def test_a_truth_of_no_images_and_an_infinite_class_are_refused():
+    with pytest.raises(yaop.InputError, match="no images"):
+        yaop.score([], [])
+    with pytest.raises(yaop.InputError, match="no whole number"):
+        yaop.score([[[0, 0, 9, 9]]], [[[0, 0, 9, 9, 0.9, np.inf]]])

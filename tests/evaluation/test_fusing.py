@@ -141,3 +141,9 @@ def test_a_detectors_file_is_not_written_over(tmp_path):
     files = [written(tmp_path / name, Boxes.of([[0, 0, 9, 9]])) for name in ("a.json", "b.json")]
     with pytest.raises(yaop.InputError, match="both read and written"):
         yaop.fuse(files, files[0])
+
+
+def test_lists_of_unequal_length_are_not_fused_out_of_step():
+    entry = [[0, 0, 9, 9, 0.9]]
+    with pytest.raises(yaop.InputError, match="1 images and another 2"):
+        yaop.fuse([[entry, entry], [entry]])

@@ -29,3 +29,8 @@ def test_the_page_stands_alone_fits_a_phone_and_keeps_text_as_text(tmp_path, bro
 def test_bare_boxes_are_drawn_in_a_frame_of_their_own(tmp_path):
     yaop.score([[[0, 0, 100, 50]]], [[[120, 0, 200, 100, 0.9]]], report=tmp_path / "report.html")
     assert (tmp_path / "report.html").read_text(encoding="utf-8").count('viewBox="0 0 211 106"') == 2
+
+
+def test_scores_in_percent_are_charted_over_their_own_range(tmp_path):
+    yaop.score([[[0, 0, 9, 9]]], [[[0, 0, 9, 9, 90]]], min_score=50, report=tmp_path / "page.html")
+    assert ">80<" in (tmp_path / "page.html").read_text(encoding="utf-8")

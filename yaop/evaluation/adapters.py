@@ -97,7 +97,11 @@ def _checked_entry(found: Any, where: str, scored: bool, by_name: bool) -> _Entr
     classes = entry.classes
     if classes is not None and classes.shape != (len(entry.boxes),):
         raise InputError(f"{where} has {len(entry.boxes)} boxes, but classes of the shape {classes.shape}.")
-    if classes is not None and classes.dtype.kind == "f" and (odd := classes != np.rint(classes)).any():
+    if (
+        classes is not None
+        and classes.dtype.kind == "f"
+        and (odd := np.isinf(classes) | (classes != np.rint(classes))).any()
+    ):
         raise InputError(f"{where}: the class {classes[odd][0]} is no whole number. Is the class the last column?")
     return entry
 
@@ -120,6 +124,8 @@ def gather(per_image: PerImage, source: str, *, scored: bool, by_name: bool = Fa
     keyed = isinstance(per_image, Mapping)
     pairs = per_image.items() if isinstance(per_image, Mapping) else enumerate(per_image)
     entries = {key: _checked_entry(found, f"{source}[{key!r}]", scored, by_name) for key, found in pairs}
+    if not entries and not scored:
+        raise InputError(f"the {source} has no images, so there is nothing to score against.")
     sizes = [len(entry.boxes) for entry in entries.values()]
     boxes = Boxes.join([entry.boxes for entry in entries.values()])
     boxes.image_id[:] = np.repeat(np.arange(len(sizes)), sizes)

@@ -113,6 +113,10 @@ def fuse(
     target = None if output is None else predictions_path(output)
     if isinstance(predictions, str | os.PathLike | Predictions):
         raise InputError("give a list with the predictions of each detector.")
+    if len(lengths := {len(one) for one in predictions if isinstance(one, list)}) > 1:
+        raise InputError(
+            f"one detector has {min(lengths)} images and another {max(lengths)}. Give each an entry for all."
+        )
     files = [Path(one).resolve() for one in (*predictions, *(val or ())) if isinstance(one, str | os.PathLike)]
     if target and target.resolve() in files:
         raise InputError(f"{target} is both read and written. Name another output, or leave it out of the inputs.")

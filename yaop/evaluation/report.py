@@ -22,7 +22,7 @@ _MOST_POINTS = 600
 
 def _drawn(points: Curve) -> Ints:
     """Enough points to show the shape, spread over recall and confidence alike."""
-    travelled = points.recall - points.score
+    travelled = points.recall - points.score / np.abs(points.score).max(initial=1)
     stops = np.linspace(travelled.min(initial=0), travelled.max(initial=0), _MOST_POINTS)
     every = np.arange(len(travelled))
     return every if len(every) <= _MOST_POINTS else np.unique(np.searchsorted(travelled, stops).clip(max=every[-1]))
@@ -50,14 +50,18 @@ def _rates_against_confidence(points: Curve, scores: Scores) -> Markup:
             ("Recall", points.recall, 1),
         ):
             axes.step(
-                np.r_[points.score[drawn], points.score[:1] * 0],
+                np.r_[points.score[drawn], points.score[-1:].clip(max=0)],
                 np.r_[values[drawn], values[-1:]],
                 where="post",
                 label=name,
                 linewidth=width,
             )
         axes.axvline(scores.min_score, color="black", linestyle=":", label=f"at {scores.min_score:.3g}")
-        axes.set(xlabel="Confidence threshold", xlim=(0, 1), ylim=(0, 1.02))
+        axes.set(
+            xlabel="Confidence threshold",
+            xlim=(points.score.min(initial=0), points.score.max(initial=1)),
+            ylim=(0, 1.02),
+        )
         figure.legend(loc="outside upper center", ncols=4, frameon=False)
         return inline_svg(figure)
 
