@@ -13,47 +13,63 @@ on:
 permissions:
   contents: read
 
+# One run at a time, so that a slow build never replaces a newer site.
+concurrency: leaderboard-${{ github.ref }}
+
 jobs:
   # No secret reaches this job. yaop comes from the commit before the change, and the change is only read as data.
   verify:
-    if: github.event_name != 'workflow_dispatch'
+    if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
-          ref: ${{ github.event.pull_request.base.sha || github.event.before }}
+          ref: ${{ github.event.pull_request.base.sha }}
           path: base
           persist-credentials: false
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           path: proposed
           sparse-checkout: leaderboard
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: pip install -c base/constraints.txt ./base
       - run: yaop leaderboard verify proposed/leaderboard --base base/leaderboard
 
-  # A pull request can edit this file and so skip its own check, but main is checked again once it is merged.
-  # To publish a change that you made on purpose to a board or a submission, run the workflow by hand.
   build:
-    needs: verify
-    if: >-
-      !cancelled() && github.event_name != 'pull_request' && github.ref == 'refs/heads/main' &&
-      (needs.verify.result == 'success' || github.event_name == 'workflow_dispatch')
+    if: github.event_name != 'pull_request' && github.ref == 'refs/heads/main'
     runs-on: ubuntu-latest
     timeout-minutes: 30
     environment: leaderboard
+    permissions:
+      actions: read
+      contents: read
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
+          fetch-depth: 0
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: pip install -c constraints.txt ".[hub]"
+      # A pull request can edit this file and so skip its own check. The commit before this one will not do as the
+      # base, since a change that was refused once would pass with the next push. A run by hand skips this step.
+      - name: Compare with what was last published
+        if: github.event_name == 'push'
+        shell: bash
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          published=$(gh run list --workflow leaderboard.yml --branch main --status success --limit 1000 \
+            --json event,headSha --jq 'map(select(.event != "pull_request"))[0].headSha // ""')
+          if [ -n "$published" ]; then
+            git archive "$published" leaderboard | tar -x -C "$RUNNER_TEMP"
+            yaop leaderboard verify leaderboard --base "$RUNNER_TEMP/leaderboard"
+          fi
       - name: Verify and build
         env:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
@@ -68,15 +84,13 @@ jobs:
           HF_TOKEN: ${{ secrets.HF_TOKEN }}
           SPACE: ${{ vars.LEADERBOARD_SPACE }}
         run: hf upload "$SPACE" site . --repo-type space --delete "boards/*"
-      - uses: actions/upload-pages-artifact@v3
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: site
 
   deploy:
     needs: build
-    if: ${{ !cancelled() && needs.build.result == 'success' }}
     runs-on: ubuntu-latest
-    concurrency: pages
     permissions:
       pages: write
       id-token: write
@@ -85,4 +99,4 @@ jobs:
       url: ${{ steps.pages.outputs.page_url }}
     steps:
       - id: pages
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

@@ -139,7 +139,14 @@ def test_the_workflow_gives_pull_requests_no_secret_and_runs_none_of_their_code(
         "pip install -c base/constraints.txt ./base",
         "yaop leaderboard verify proposed/leaderboard --base base/leaderboard",
     ]
+    assert "github.event.before" not in json.dumps(jobs), "a change that was refused would pass with the next push"
 
 
 def test_a_submissions_folder_stands_for_its_board(submission):
     assert [verdict.status for verdict in verify_boards(submission).submissions] == ["verified"]
+
+
+def test_a_number_too_large_for_a_table_is_a_problem_and_no_crash(board, submission):
+    edit_json(board / "labels.json", unscored_images=[{"id": 2**63, "file_name": "a.jpg", "width": 1, "height": 1}])
+    edit_json(board / "board.json", files={"labels.json": file_digest(board / "labels.json")})
+    assert "too large" in verify_boards(board).problems[0]

@@ -115,7 +115,7 @@ def submit(
         f"Mean AP {scores.ap['mean']:.3f}, F1 {scores.f1:.3f}."
         if scores
         else "The keeper holds the labels and will score it.",
-        "Add it to the board's submissions folder in a pull request"
+        "To enter, send it in a pull request, as a folder in the board's submissions"
         + (f": {done.submit_to}" if done.submit_to else "."),
     ]
     show(done, as_json, "\n".join(lines))

@@ -100,15 +100,18 @@ class Labels(Struct, frozen=True, omit_defaults=True):
     def require_consistent(self, place: object) -> None:
         """Stop unless the file is one that `of` could have written."""
         images, classes = {image.id for image in self.images}, {category.id for category in self.categories}
-        numbers = [number for image in self.images for number in (image.id, image.width, image.height, image.unit or 0)]
-        numbers += [*classes, *(box.id for box in self.annotations or ())]
+        every, boxes = self.images + self.unscored_images, self.annotations or ()
+        numbers: list[float] = [n for image in every for n in (image.id, image.width, image.height, image.unit or 0)]
+        numbers += [*classes, *(number for box in boxes for number in (box.id, *box.bbox))]
         if (
             not 0 < len(images) == len(self.images)
             or not 0 < len(classes) == len(self.categories)
             or max(map(abs, numbers)) >= 2**63
-            or any(box.image_id not in images or box.category_id not in classes for box in self.annotations or ())
+            or any(box.image_id not in images or box.category_id not in classes for box in boxes)
         ):
-            raise InputError(f"{place}: its ids are missing, repeated or unknown. Make the board again.")
+            raise InputError(
+                f"{place}: its ids are missing, repeated or unknown, or a number is too large. Make the board again."
+            )
 
 
 def listed(image: Image) -> ListedImage:
