@@ -1,17 +1,34 @@
 """The `yaop` program, and `python -m yaop`: what concerns the process, as against a command."""
 
+import _thread
 import gc
 import io
 import os
 import signal
 import sys
+import time
 
 from yaop.cli.pandas_probes import PandasProbes
 
 _INTERRUPTED = 130
 
 
+def _interrupt_soon() -> None:
+    time.sleep(0.2)
+    _thread.interrupt_main()
+
+
+def _unraisable(lost: "sys.UnraisableHookArgs") -> None:
+    """A Ctrl-C that lands in a callback, as LLVM makes while a kernel compiles, cannot get out. It is sent again."""
+    if lost.exc_type is KeyboardInterrupt:
+        # A Timer's start waits for its thread, so on a busy machine the interrupt would land in this hook.
+        _thread.start_new_thread(_interrupt_soon, ())
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def _prepare() -> None:
+    sys.unraisablehook = _unraisable
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # On Windows a pipe or a file has the legacy code page, which lacks most characters.

@@ -68,6 +68,29 @@ sys.meta_path.insert(0, Finder)
     assert (done.returncode, done.stderr) == (130, "")
 
 
+def test_ctrl_c_inside_a_callback_is_not_lost():
+    finder = """
+import ctypes, signal, sys, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Finder:
+    def find_spec(name, *_):
+        if name == "typer":
+            ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+            for _ in range(3000):
+                time.sleep(0.01)
+sys.meta_path.insert(0, Finder)
+"""
+    done = started("--version", before=finder)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
+
+
+def test_the_core_install_can_import_every_public_name():
+    extras = "torch transformers ultralytics albumentations onnx openvino timm fiftyone psutil dask datasets pandas"
+    before = f"import sys; sys.modules.update(dict.fromkeys({extras.split()} + ['huggingface_hub', 'safetensors']))"
+    done = started("--version", before=before, after="from yaop import *")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_pandas_is_not_loaded_for_arrow_but_works_for_whoever_asks(dataset):
     after = """
 import sys, pyarrow
