@@ -74,7 +74,7 @@ def run_demo(
     missing = None
     if not has_extra("models"):
         missing = (
-            "Only the no-training baseline ran. The models extra adds YOLOv5, DETR, HDL-WBF, CDCS-YOLO and Scarp: "
+            "Only the baseline ran, which never looks at the images. For detectors that learn, add the models extra: "
             + install_command("models")
         )
         log.info("\n%s", missing)
