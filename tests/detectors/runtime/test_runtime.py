@@ -51,11 +51,13 @@ def test_a_compiled_model_is_the_default_only_once_it_has_matched(trained, tmp_p
 
     with monkeypatch.context() as strict:
         strict.setattr(compiling, "MIN_AGREEMENT", 1.01)
-        strict.setattr(compiled, "precisions", lambda: ["f32"])
-        with pytest.raises(CheckError, match="keeps running in PyTorch"):
+        strict.setattr(compiled, "precisions", lambda: ["int8", "f32"])
+        with pytest.raises(CheckError, match="keeps running in PyTorch") as refusal:
             yaop.compile_model(model, dataset)
+    assert "int8" not in str(refusal.value), "a few labels cannot vouch for int8"
     assert isinstance(load_detector(model, device="cpu").inner.engine, PlainEngine)
 
+    monkeypatch.setattr(compiling, "_MIN_INT8_LABELS", 0)
     (verdict,) = cli("compile", model.folder, dataset, "--json").json["networks"].values()
     assert [trial["passed"] for trial in verdict["trials"]][-1]
     assert sys.modules["openvino_telemetry"] is None

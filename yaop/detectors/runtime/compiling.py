@@ -32,6 +32,8 @@ from yaop.records.truth import Truth
 
 MAX_AP_LOST = 0.003
 MIN_AGREEMENT = 0.97
+_MIN_INT8_LABELS = 100
+"""int8 often moves one box in twenty, which fewer labels could miss."""
 _MAX_IMAGES = 300
 _RANGE_IMAGES = 32
 _AGREEING_IOU = 0.8
@@ -99,6 +101,8 @@ def _compile(folder: Path, info: ModelInfo, val: Truth) -> Verdict:
     reference, ov = reference_engine(folder), compiled.openvino()
     floats, plain, trials = compiled.core().read_model(as_onnx(reference).SerializeToString()), boxes(reference), []
     for precision in compiled.precisions():
+        if precision == "int8" and len(val.labels) < _MIN_INT8_LABELS:
+            continue
         graph = _quantised(floats.clone(), val, reference.image_px) if precision == "int8" else floats
         trials.append(_trial(precision, val, plain, boxes(CompiledEngine(graph, precision, reference.suppress_iou))))
         if trials[-1].passed:
