@@ -6,15 +6,17 @@ and the page is written once it has all three.
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
+from copy import deepcopy
 from pathlib import Path
 
+import numpy as np
 import rasterio
+import rasterio.shutil
 import shapely
-from affine import Affine
+from lxml import etree
 from pyproj import Transformer
 from rasterio.warp import transform_bounds
 
@@ -28,8 +30,8 @@ compiled model. Memory is that process's peak. The models are those of [the surv
 SCALING = """
 ## Ten times the area
 
-The ground is synthetic, and the model is `scarp-fast` at 256 px. The tile caches have a fixed size, and the smallest
-area does not fill them. The last pair, where both do, is one and ten copies of the landscape, seen from above.
+The ground is synthetic, and the model is `scarp-fast` at 256 px. The second pair is one and ten copies of the
+landscape, seen from above and from twice as far. Memory grows mostly as the tile caches fill, up to their fixed size.
 """
 SAHI = """
 ## Beside SAHI, at Iburi
@@ -56,7 +58,9 @@ def _process(*command: object) -> tuple[float, float, bytes]:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{command} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, printed
+    took = time.perf_counter() - start
+    print(f"{took:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} CPU s, {usage.ru_maxrss >> 10} MB", file=sys.stderr)
+    return took, usage.ru_maxrss / 1024, printed
 
 
 def _survey(model: Path, output: Path, **options: object) -> list[float]:
@@ -73,22 +77,32 @@ def _bounds(raster: Path, share: float = 1) -> str:
     return ",".join(map(str, shapely.affinity.scale(whole, share**0.5, share**0.5).bounds))
 
 
-def _copies(raster: Path, count: int) -> Path:
-    """A folder of so many copies, in columns of five."""
-    folder = raster.with_name(f"{raster.stem}-{count}")
-    folder.mkdir(exist_ok=True)
-    for index in range(count):
-        with rasterio.open(shutil.copy(raster, folder / f"{index}.tif"), "r+") as file:
-            file.transform @= Affine.translation(index // 5 * file.width, index % 5 * file.height)
-    return folder
+def _copies(raster: Path, columns: int, rows: int) -> Path:
+    """A VRT of the raster, side by side with itself."""
+    path = raster.with_name(f"{raster.stem}-{columns}x{rows}.vrt")
+    rasterio.shutil.copy(raster, path, driver="VRT")
+    root = etree.parse(path).getroot()
+    width, height = int(root.get("rasterXSize")), int(root.get("rasterYSize"))
+    root.attrib.update({"rasterXSize": str(width * columns), "rasterYSize": str(height * rows)})
+    for source in root.findall("*/SimpleSource"):
+        for column, row in list(np.ndindex(columns, rows))[1:]:
+            source.addnext(moved := deepcopy(source))
+            moved.find("DstRect").attrib.update({"xOff": str(column * width), "yOff": str(row * height)})
+    path.write_bytes(etree.tostring(root))
+    return path
 
 
 def scaling(options) -> str:
     work, land, rows = options.work, landscape(options.work, "test"), []
-    ground, from_above = {"imagery": land.imagery, "dem": land.dem}, {"views": "ortho", "overlap": 0}
+    ground, from_above = (
+        {"imagery": land.imagery, "dem": land.dem},
+        {"views": "ortho", "overlap": 0, "range": 2 * SYNTHETIC_RANGE_M},
+    )
     pairs = {
         "six": [("timed", ground | {"area": _bounds(land.imagery, 0.1)}), ("synthetic-test", ground)],
-        "one": [("timed", {key: _copies(ground[key], count) for key in ground} | from_above) for count in (1, 10)],
+        "one": [
+            ("timed", {key: _copies(ground[key], *count) for key in ground} | from_above) for count in ((1, 1), (2, 5))
+        ],
     }
     for views, pair in pairs.items():
         small, large = (_survey(work / "synthetic-model", work / folder, **given) for folder, given in pair)

@@ -1,5 +1,6 @@
 """Where a survey's pictures come from: the renderer, or a dataset of captured frames."""
 
+import cv2
 import numpy as np
 import rasterio.features
 import shapely
@@ -17,6 +18,7 @@ from yaop.errors import InputError
 from yaop.formats.pictures import encode, read_pixels
 from yaop.formats.rasters.elevation import open_dem
 from yaop.formats.rasters.imagery import open_imagery
+from yaop.geometry.camera import ground_sample_m
 from yaop.geometry.frame import LocalFrame
 from yaop.geometry.sight import OffTerrainError, Sight
 from yaop.records.rows import View
@@ -25,7 +27,7 @@ from yaop.survey.job import Job
 
 _MIN_COVERAGE = 0.02
 """Far lower than for a dataset, since the fringe of the imagery has landslides too."""
-_MASK_PX = 64
+_MASK_PX, _FINE_PX = 64, 2048
 
 
 def _outline_of(mask: Mask, bounds: Bounds) -> BaseGeometry:
@@ -55,21 +57,24 @@ class RenderedViews:
         west, south, east, north = block.bounds
         lon, lat = (west + east) / 2, (south + north) / 2
         half_east_m, half_north_m = LocalFrame(lon, lat).to_local(east, north)[:2]
-        height_px = min(max(round(block.map_px * half_north_m / half_east_m), 16), 16_384)
-        camera = Settings(max(float(half_east_m), 5), 90, block.map_px, height_px).views("", "", lon, lat, [ORTHO])[0]
+        size_px = block.map_px, min(max(round(block.map_px * half_north_m / half_east_m), 16), 16_384)
+        # It is drawn nearly as fine as the views, whose tiles are at hand. Coarser ones would need them all read again.
+        view_px = 2 * half_east_m / ground_sample_m(block.views[0]) if block.views else 0
+        width_px, height_px = np.multiply(
+            size_px, max(int(min(view_px / size_px[0], _FINE_PX / max(size_px))), 1)
+        ).tolist()
+        camera = Settings(max(float(half_east_m), 5), 90, width_px, height_px).views("", "", lon, lat, [ORTHO])[0]
         if isinstance(drawing := self._renderer.flattened().draw(camera, min_coverage=0), str):
             return shapely.Polygon(), None
         shares = (np.arange(_MASK_PX) + 0.5) / _MASK_PX
-        has_data = (
-            drawing.rgba[np.ix_((shares * height_px).astype(int), (shares * block.map_px).astype(int))][..., 3] > 127
-        )
+        has_data = drawing.rgba[np.ix_((shares * height_px).astype(int), (shares * width_px).astype(int))][..., 3] > 127
         if self.surface.has_relief:
             places = np.meshgrid(west + shares * (east - west), north - shares * (north - south))
             has_data &= np.isfinite(self.surface.heights(*places, cell_m=float(half_east_m) / _MASK_PX))
         ground = _outline_of(has_data, block.bounds)
         if len(drawn) < len(block.views):
             ground &= shapely.union_all(shapely.box(*bounds.T))
-        return ground, encode(drawing.rgba, ".jpg", 80)
+        return ground, encode(np.asarray(cv2.resize(drawing.rgba, size_px, interpolation=cv2.INTER_AREA)), ".jpg", 80)
 
 
 class CapturedFrames:
