@@ -27,6 +27,7 @@ FLAGS = {
 }
 GROUPS = {name.split()[0] for name in COMMANDS if " " in name}
 FLAG = r"(?<![\w-])(?:--[a-z][a-z0-9-]*|-[a-z]\b)"
+SLOW = "yaop (train|benchmark|survey|dataset group)|python"
 OF_OTHER_PROGRAMS = {"--bidx", "--python", "--scheduler-file", "--units"}
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
@@ -82,13 +83,13 @@ def test_the_commands_of_every_page_run_on_the_demo(tmp_path, monkeypatch, cli):
     assert count > 40
 
 
-def test_the_commands_on_real_data_run_unless_they_train(real_data, tmp_path, monkeypatch, cli):
+def test_the_quick_commands_on_real_data_run(real_data, tmp_path, monkeypatch, cli):
     count = 0
     for number, page in enumerate(PAGES):
         chosen = [
             (language, re.sub(r"(?<= )data/", f"{shlex.quote(real_data.as_posix())}/", block))
             for language, block in blocks(page)
-            if language == "sh" and " data/" in block and not re.search("yaop (train|benchmark|survey)|python", block)
+            if language == "sh" and " data/" in block and not re.search(SLOW, block)
         ]
         (tmp_path / str(number)).mkdir()
         monkeypatch.chdir(tmp_path / str(number))
