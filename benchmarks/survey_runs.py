@@ -28,7 +28,7 @@ def _show(title: str, survey) -> None:
 
 
 def _one_view_and_six(name: str, val, test) -> None:
-    """`val` and `test` run a survey, given a threshold. The run at the default comes last, and its map stays."""
+    """`val` and `test` run a survey, given a threshold."""
     one, *_, six = val(min_score=_LOW).assessment.gains
     _show(f"{name}, at the threshold for one view", test(min_score=one.best_min_score))
     _show(f"{name}, at the threshold for six views", test(min_score=six.best_min_score))

@@ -48,7 +48,9 @@ def test_a_worker_that_dies_in_a_block_changes_no_finding(tmp_path):
 def test_a_scheduler_that_goes_away_stops_the_survey_and_makes_no_holes(cli, tmp_path):
     ground, file = write_ground(tmp_path, [], None, half_m=200), tmp_path / "dask.json"
     scheduler = {"dashboard": False, "scheduler_file": str(file)}
-    with distributed.LocalCluster(n_workers=0, scheduler_kwargs=scheduler, **LOOPBACK) as cluster:
+    # Closing the cluster tries to reach the scheduler, for this long.
+    impatient = pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "1s"})
+    with impatient, distributed.LocalCluster(n_workers=0, scheduler_kwargs=scheduler, **LOOPBACK) as cluster:
 
         class Leaving(distributed.SchedulerPlugin):
             def update_graph(self, scheduler, **_):

@@ -20,6 +20,7 @@ from yaop.detectors.folder import INFO_NAME, write_record
 from yaop.detectors.foreign.function import FunctionDetector
 from yaop.detectors.recipe_files import load_recipe
 from yaop.formats.inventory.sites import read_sites
+from yaop.geometry.pyramid import Pyramid
 from yaop.survey.blocks import split_into_blocks
 from yaop.survey.gathering import search_here
 from yaop.survey.job import Job, settings_for
@@ -182,6 +183,25 @@ def test_a_survey_that_is_stopped_gives_up_the_blocks_under_way(tmp_path):
     results.close()
     calls.clear()
     assert isinstance(searcher.search(blocks[-1]), Failed) and not calls
+
+
+def test_a_coarse_map_needs_no_tiles_but_those_of_the_views(tmp_path, monkeypatch):
+    ground, levels, load = write_ground(tmp_path, [], None), set(), Pyramid._load
+    monkeypatch.setattr("yaop.survey.blocks._MAP_PX", 64)
+    monkeypatch.setattr(Pyramid, "_load", lambda self, level, *place: levels.add(level) or load(self, level, *place))
+    run_survey(red_boxes, tmp_path / "out", **ground)
+    assert levels == {0}
+
+
+def test_a_full_disk_leaves_the_last_geopackage_whole(cli, again, tmp_path):
+    resource, path = pytest.importorskip("resource"), tmp_path / "out/landslides.gpkg"
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
+    try:
+        outcome = cli(*again)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert outcome.status == 2 and "landslides.gpkg" in outcome.err and path.read_bytes() == before
 
 
 def test_ground_with_no_data_is_not_counted_as_surveyed(tmp_path):

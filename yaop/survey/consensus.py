@@ -35,8 +35,7 @@ def _agreed_margins(evidence: Evidence, rows: Ints, patch: Patch) -> Floats:
 def _largest_ring(patch: Patch, margins: Floats) -> shapely.Polygon:
     filled: Any = contour_generator(patch.lon, patch.lat, margins, fill_type="OuterOffset").filled(0, np.inf)
     rings = [shapely.Polygon(points[: ring_starts[1]]) for points, ring_starts in zip(*filled, strict=True)]
-    largest: shapely.Polygon = max(rings, key=shapely.area)
-    return shapely.simplify(largest, (patch.lat[1] - patch.lat[0]) / 10)
+    return shapely.simplify(max(rings, key=shapely.area), float(patch.lat[1] - patch.lat[0]) / 10)
 
 
 def consensus(evidence: Evidence, rows: Ints, min_score: float) -> Consensus | None:
