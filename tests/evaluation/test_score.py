@@ -123,7 +123,7 @@ def with_views(dataset, view_of):
 
 
 def test_a_detector_that_is_blind_from_above_is_not_spared_the_orthophotos(dataset):
-    with_views(dataset, lambda image: view(None, "ortho" if image.id % 2 else "optimal"))
+    with_views(dataset, lambda image: view(image.name, "ortho" if image.id % 2 else "optimal"))
     boxes = load_truth(dataset, views="optimal").boxes
     got = yaop.score(dataset, boxes, resamples=0)
     assert (got.images, got.fn) == (36, 36 - len(boxes))
@@ -132,7 +132,7 @@ def test_a_detector_that_is_blind_from_above_is_not_spared_the_orthophotos(datas
 
 
 def test_one_lucky_site_in_many_views_does_not_pass_for_a_run_on_test(dataset):
-    with_views(dataset, lambda image: view("site-005" if image.split == "test" else None))
+    with_views(dataset, lambda image: view("site-005" if image.split == "test" else image.name))
     assert yaop.score(dataset, load_truth(dataset, split="test").boxes, resamples=0).images == 36
 
 
