@@ -24,6 +24,8 @@ def serve(work: Path) -> None:
         files = {path.relative_to(release).as_posix(): path for path in release.rglob("*") if path.is_file()}
         repo = hub.repos[f"datasets/us/{size}"] = Repo(private=True)
         repo.tags["v1"] = repo.add("v1", {name: path.read_bytes() for name, path in files.items()}).sha
+    # Left in, it would empty other libraries' caches too, such as matplotlib's list of fonts.
+    del hub.environment["XDG_CACHE_HOME"]
     print(json.dumps(hub.environment), flush=True)
     hub.serve_forever()
 
