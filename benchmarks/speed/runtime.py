@@ -1,6 +1,7 @@
 """Images per second from files to boxes, and the accuracy that compiling costs. Compile the models first."""
 
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from PIL import Image
@@ -23,7 +24,8 @@ on the first {STOCK_IMAGES} images. Its YOLO has random weights, which spares it
 the input sizes of our `paper` preset, and also at HDL-WBF's own, where the ratio is that of the runtime alone.
 
 The precision was chosen on the val split. "Lost" is the test AP@0.5 of the model in PyTorch less that of the compiled
-one; PyTorch runs in bfloat16 here.
+one: for PyTorch in float32, which `compile` checks against, and in the bfloat16 that it uses here by default. One box
+that crosses IoU 0.5 moves the figure by up to 0.006.
 """
 
 
@@ -49,7 +51,9 @@ def main():
         compiled = load_detector(folder, device="cpu")
         compiled.detect([np.zeros((512, 512, 3), np.uint8)] * 2)
         quick, plain = detect_truth(compiled, test), detect_truth(load_detector(folder, device="cpu-plain"), test)
-        before, after = (yaop.score(test, found, resamples=0).ap["0.5"] for found in (plain, quick))
+        with mock.patch("torch.cpu.get_capabilities", dict):
+            exact = detect_truth(load_detector(folder, device="cpu-plain"), test)
+        *before, after = (yaop.score(test, found, resamples=0).ap["0.5"] for found in (exact, plain, quick))
         speed = quick.images_per_second
         rows.append(
             (
@@ -60,7 +64,7 @@ def main():
                 f"{plain.images_per_second:.1f}",
                 f"{speed / stock:.1f}",
                 f"{speed / stock_speed(files, sizes):.1f}" if len(sizes) == 2 else "",
-                f"{before - after:+.4f}",
+                ", ".join(f"{each - after:+.4f}" for each in before),
             )
         )
     header = ["Model", "Input, px", "Precision", "Images/s", "In PyTorch", "× stock", "× stock at its sizes", "Lost"]
