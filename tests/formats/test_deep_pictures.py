@@ -73,3 +73,14 @@ def test_a_mask_may_have_any_type(tmp_path):
     raster(tmp_path / "in/mask/a.tif", [RAMP >= 90], "float64")
     yaop.import_dataset(tmp_path / "in", tmp_path / "out")
     assert boxes(tmp_path / "out") == {"a.tif": [("landslide", 90, 0, 100, 80)]}
+
+
+def test_a_patch_of_pillow_that_lacks_its_plugin_gives_the_usual_message(monkeypatch):
+    from yaop.formats.pictures import probe
+
+    def patched(*_, **__):
+        raise ModuleNotFoundError("No module named 'pi_heif'")
+
+    monkeypatch.setattr("PIL.Image.open", patched)
+    with pytest.raises(yaop.InputError, match="is not a JPEG"):
+        probe(b"not a picture", "a.png")

@@ -72,7 +72,8 @@ def open_picture(source: bytes | Path, place: object) -> Iterator["Image"]:
             raise
         except Image.DecompressionBombError:
             raise InputError(f"{place} {_TOO_LARGE}") from None
-        except UnidentifiedImageError:
+        # Where the user has imported ultralytics, its patch of Pillow looks for a plugin at this point.
+        except (UnidentifiedImageError, ImportError):
             raise InputError(f"{place} is not a JPEG, PNG, TIFF, BMP or WebP image.") from None
         except (OSError, SyntaxError, EOFError, ValueError, TypeError, OverflowError, struct.error) as error:
             raise InputError(f"{place} is a damaged image: {error}.") from None

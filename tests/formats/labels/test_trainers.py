@@ -23,7 +23,7 @@ def dataset(tmp_path):
 def test_ultralytics_trains_on_the_yolo_export_and_its_predictions_are_read(dataset, tmp_path, monkeypatch):
     monkeypatch.setenv("YOLO_OFFLINE", "1")
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
-    ultralytics = pytest.importorskip("ultralytics")
+    ultralytics = pytest.importorskip("yaop.detectors.networks.ultralytics_import").ultralytics
     # With a font of this name at hand, it does not try to download one.
     shutil.copy(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), tmp_path / "Arial.ttf")
     monkeypatch.setattr("ultralytics.utils.checks.USER_CONFIG_DIR", tmp_path)
