@@ -231,3 +231,9 @@ def test_deep_xml_in_a_workbook_is_refused(tmp_path):
         archive.writestr("xl/worksheets/sheet1.xml", "<a>" * 300 + "</a>" * 300)
     with pytest.raises(InputError, match=r"sheet1\.xml.*depth"):
         read_sheet(tmp_path / "a.xlsx", COLUMNS, COLUMNS)
+
+
+def test_an_unknown_encoding_is_named_by_every_reader_of_sheets(tmp_path):
+    (tmp_path / "form.csv").write_text("site\na\n", encoding="utf-8")
+    with pytest.raises(InputError, match='"gbkk" is not known'):
+        read_sheet(tmp_path / "form.csv", {"site": ()}, ["site"], encoding="gbkk")

@@ -27,8 +27,17 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     return path.read_bytes()
 
 
+def require_encoding(encoding: str | None) -> None:
+    """Refuse a name that is no encoding of text."""
+    try:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(f'--encoding "{encoding}" is not known. Try utf-8, gbk, cp932 or cp1252.') from None
+
+
 def decode(data: bytes, place: object, encoding: str | None = None) -> str:
     """Unicode text, with or without a byte-order mark. A code page cannot be told for sure, so it must be named."""
+    require_encoding(encoding)
     try:
         return data.decode(encoding or json.detect_encoding(data))
     except UnicodeDecodeError as error:

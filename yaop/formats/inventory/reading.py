@@ -9,6 +9,7 @@ from yaop.formats.inventory import code_pages, earth, gis, tables
 from yaop.formats.inventory.features import Feature, Layer
 from yaop.formats.inventory.placing import to_wgs84
 from yaop.formats.sheets import heading_key
+from yaop.formats.text import require_encoding
 from yaop.progress import log
 
 MAX_ZIP_DEPTH = 2
@@ -87,10 +88,7 @@ def read_features(
     encoding: str | None = None,
 ) -> list[Feature]:
     """At least one feature, each with a geometry. Where several layers are read, `layer` is among the attributes."""
-    try:
-        "a".encode(encoding or "utf-8")
-    except (LookupError, ValueError):
-        raise InputError(f'--encoding "{encoding}" is not known. Try utf-8, gbk, cp932 or cp1252.') from None
+    require_encoding(encoding)
     names: list[str] = []
     chosen: list[Layer] = []
     for found, zipped in _layers(path, str(path), encoding):
