@@ -14,6 +14,7 @@ from yaop import atomic
 from yaop.benchmark.stages import Stage
 from yaop.benchmark.suite import Entry
 from yaop.dataset.truth import Unverified
+from yaop.detectors.flips import require_turnable
 from yaop.detectors.folder import WEIGHTS_NAME, ModelInfo, is_model, read_history, read_info
 from yaop.detectors.fused import fuse_members, fusion_iou
 from yaop.detectors.loading import load_detector, model_folder, require_model
@@ -54,6 +55,8 @@ class Options:
             self.recipe(entry)
         for model in {_model_name(entry, stage) for stage in stages} if entry.model else ():
             require_model(model)
+        for truth in (truth for stage in stages for truth in (stage.val, stage.test) if truth):
+            require_turnable(truth.images, entry.flips, truth.name)
 
     def changes(self, entry: Entry) -> dict[str, Any]:
         """The row's own changes to its recipe, and over them those for all rows."""

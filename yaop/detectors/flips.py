@@ -10,11 +10,19 @@ from yaop.detectors.protocol import Wrapper
 from yaop.errors import InputError
 from yaop.fusion.methods import fuse_boxes
 from yaop.records.boxes import Boxes, Predictions
+from yaop.records.rows import Image
+from yaop.records.table import Table
 
-UPRIGHT_FLIPS = 2
+_UPRIGHT_FLIPS = 2
 """So many of the flips keep the sky at the top."""
 _ACROSS, _DOWN, _DIAGONAL = 1, 2, 4
 _FUSION_IOU = 0.6
+
+
+def require_turnable(images: Table[Image], flips: int, source: object) -> None:
+    """Refuse flips that would turn an oblique view over."""
+    if flips > _UPRIGHT_FLIPS and (images.column("view.tilt") > 0).any():
+        raise InputError(f"{source} has oblique views, which cannot be turned over. Use {_UPRIGHT_FLIPS} flips.")
 
 
 def _flipped(image: Pixels, flip: int) -> Pixels:

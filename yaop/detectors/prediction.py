@@ -10,7 +10,7 @@ import numpy as np
 from yaop.dataset.manifest import is_dataset
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset, split_ref
 from yaop.dataset.truth import choose_images
-from yaop.detectors.flips import UPRIGHT_FLIPS
+from yaop.detectors.flips import require_turnable
 from yaop.detectors.loading import ModelRef, load_detector
 from yaop.detectors.rasters import detect_raster, raster_size
 from yaop.detectors.running import Predicted, detect_images
@@ -97,8 +97,7 @@ def predict(
     raster = raster_size(path) if loose else None
     whole = _loose_images(path, raster) if loose else unlabelled(open_dataset(source))
     images, classes = choose_images(whole.images, whole.name, split=split, views=views), None
-    if flips > UPRIGHT_FLIPS and (images.column("view.tilt") > 0).any():
-        raise InputError(f"{whole.name} has oblique views, which cannot be turned over. Use --flips {UPRIGHT_FLIPS}.")
+    require_turnable(images, flips, whole.name)
     if is_predictions_file(model):
         predicted = stored_predictions(Path(str(model)), whole, images)
     else:
