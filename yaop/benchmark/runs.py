@@ -97,7 +97,7 @@ class Run:
 
     def on(self, truth: Truth) -> Predictions:
         """The boxes on the images of one of the stage's splits."""
-        return replace(self.predictions, boxes=boxes_on(truth, self.predictions.boxes))
+        return replace(self.predictions, boxes=boxes_on(truth.images, self.predictions.boxes))
 
 
 def _digest(*parts: object) -> str:

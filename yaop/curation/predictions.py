@@ -1,20 +1,17 @@
 """A detector's boxes on a dataset, for proposals and for the QA pass."""
 
-import os
 from pathlib import Path
 
 from yaop.dataset.store import Dataset
 from yaop.formats.labels.class_lists import class_names
 from yaop.formats.predictions.checks import require_sound
 from yaop.formats.predictions.reading import checked, read_listed
-from yaop.records.boxes import Predictions
+from yaop.records.boxes import Predictions, PredictionsRef
 from yaop.records.rows import Category
 from yaop.records.table import Table
 from yaop.records.truth import Truth
 
 DEFAULT_CLASS = "landslide"
-
-PredictionsRef = str | os.PathLike[str] | Predictions
 
 
 def predictions_on(

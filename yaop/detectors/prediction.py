@@ -5,8 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from yaop.dataset.manifest import is_dataset
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset, split_ref
 from yaop.dataset.truth import choose_images
@@ -15,6 +13,7 @@ from yaop.detectors.loading import ModelRef, load_detector
 from yaop.detectors.rasters import detect_raster, raster_size
 from yaop.detectors.running import Predicted, detect_images
 from yaop.errors import InputError
+from yaop.evaluation.inputs import boxes_on
 from yaop.formats.pictures import IMAGE_SUFFIXES, probe
 from yaop.formats.predictions.reading import read_predictions
 from yaop.formats.predictions.writing import predictions_path, write_predictions
@@ -68,7 +67,7 @@ def unlabelled(dataset: Dataset) -> Truth:
 def stored_predictions(path: Path, whole: Truth, images: Table[Image]) -> Predicted:
     """A file's boxes on some of a dataset's images."""
     stored = read_predictions(path, whole)
-    boxes = stored.boxes[np.isin(stored.boxes.image_id, images.column("id"))]
+    boxes = boxes_on(images, stored.boxes)
     if len(stored.boxes) and not len(boxes):
         raise InputError(f"{path} has boxes only on other images of {whole.name}. Check the split and the views.")
     return Predicted(boxes, stored.min_score, stored.model or path.stem, len(images))

@@ -22,7 +22,9 @@ Differences = dict[str, Difference]
 
 
 def _shares(truth: Truth, predictions: Predictions, image_unit: Ints, units: int, seed: int) -> dict[str, Shares]:
-    resampler = Judgement(truth, boxes_on(truth, predictions.boxes)).resampler(threshold_of(predictions), image_unit)
+    resampler = Judgement(truth, boxes_on(truth.images, predictions.boxes)).resampler(
+        threshold_of(predictions), image_unit
+    )
     return shares(resampler, units, seed)
 
 

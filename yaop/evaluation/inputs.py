@@ -78,9 +78,9 @@ def unseen_part(truth: Truth) -> Truth | None:
     return only_images(truth, ~seen) if seen.any() and not seen.all() else None
 
 
-def boxes_on(truth: Truth, boxes: Boxes) -> Boxes:
-    """Those of the boxes that are on the truth's images."""
-    return boxes[np.isin(boxes.image_id, truth.images.column("id"))]
+def boxes_on(images: Table[Image], boxes: Boxes) -> Boxes:
+    """Those of the boxes that are on these images."""
+    return boxes[np.isin(boxes.image_id, images.column("id"))]
 
 
 def _keyed(found: Gathered, truth: Truth | None, in_order: bool) -> Listed:

@@ -81,7 +81,7 @@ def _with_and_without_overlap(
         whole.caveats.append(f"{seen} of {len(truth.images)} images overlap a training image.")
     if (unseen := unseen_part(truth)) is None:
         return whole
-    apart = Judgement(unseen, boxes_on(unseen, boxes))
+    apart = Judgement(unseen, boxes_on(unseen.images, boxes))
     return replace(whole, without_overlap=_scores(apart, model, min_score, resamples, seed))
 
 

@@ -23,10 +23,8 @@ from yaop.leaderboard.figures import Figures, computed
 from yaop.leaderboard.files import require_plain_name, write_card
 from yaop.leaderboard.submissions import CARD_NAME, SCORES_NAME, BoxesName, Card, require_few_enough
 from yaop.progress import log
-from yaop.records.boxes import Predictions
+from yaop.records.boxes import Predictions, PredictionsRef
 from yaop.records.truth import Truth
-
-PredictionsRef = str | os.PathLike[str] | Predictions
 
 
 @dataclass(frozen=True)

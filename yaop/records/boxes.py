@@ -1,5 +1,6 @@
 """The one array-backed type for labels and predictions."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -83,3 +84,7 @@ class Predictions:
     min_score: float | None = None
     """The detector's own confidence threshold. The boxes are not cut at it, since AP needs them all."""
     model: str | None = None
+
+
+PredictionsRef = str | os.PathLike[str] | Predictions
+"""Predictions, or the file that holds them."""

@@ -11,7 +11,7 @@ import numpy as np
 from yaop.arrays import Mask
 from yaop.curation.labelling.reviewing import images_named, review_settled
 from yaop.curation.labelling.sites import site_named
-from yaop.curation.predictions import PredictionsRef, predictions_on
+from yaop.curation.predictions import predictions_on
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.site_labels import SAME_IOU
 from yaop.dataset.store import Dataset
@@ -19,7 +19,7 @@ from yaop.dataset.truth import choose_images
 from yaop.errors import InputError
 from yaop.geometry.boxes import area, clip, iou
 from yaop.progress import log
-from yaop.records.boxes import Boxes
+from yaop.records.boxes import Boxes, PredictionsRef
 from yaop.records.rows import Label, LabelOrigin, LabelState, stable_id
 from yaop.records.table import Table
 from yaop.records.truth import boxes_of

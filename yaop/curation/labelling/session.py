@@ -20,12 +20,12 @@ from yaop.curation.labelling.database import fiftyone_database
 from yaop.curation.labelling.merging import Conflict, conflicts_of
 from yaop.curation.labelling.proposals import load_proposals
 from yaop.curation.labelling.workplace import workplace
-from yaop.curation.predictions import PredictionsRef
 from yaop.curation.qa.last_run import last_findings
 from yaop.dataset.editing import edit_dataset, writable_root
 from yaop.dataset.store import Dataset, open_dataset
 from yaop.errors import InputError, require_extra
 from yaop.progress import log
+from yaop.records.boxes import PredictionsRef
 
 if TYPE_CHECKING:
     from yaop.curation.labelling.working_copy import Synced, WorkingCopy

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from yaop import atomic
-from yaop.curation.predictions import PredictionsRef, predictions_on
+from yaop.curation.predictions import predictions_on
 from yaop.curation.qa import boxes, repeats, sites
 from yaop.curation.qa.agreement import compare_labels
 from yaop.curation.qa.bias import centre_bias, fixed_box_score
@@ -24,6 +24,7 @@ from yaop.dataset.truth import choose_images
 from yaop.errors import InputError
 from yaop.pages.report_path import report_path
 from yaop.progress import log
+from yaop.records.boxes import PredictionsRef
 from yaop.records.rows import Image
 from yaop.records.table import Table
 

@@ -11,6 +11,7 @@ from yaop.curation.qa.findings import Finding
 from yaop.curation.qa.scope import Scope, on_place
 from yaop.dataset.truth import latest_visits
 from yaop.errors import InputError
+from yaop.evaluation.inputs import boxes_on
 from yaop.geometry.boxes import area, clip, covered, iou
 from yaop.progress import log
 from yaop.records.boxes import Boxes
@@ -55,7 +56,7 @@ def _predicted_on(scope: Scope, predicted: Boxes) -> Scope:
 def suspect_labels(whole: Scope, predicted: Boxes) -> Iterator[Finding]:
     """Ignored regions, rejected sites and proposals, even dismissed, account for predictions but are no suspects."""
     scope = _predicted_on(whole, predicted)
-    predicted = predicted[np.isin(predicted.image_id, scope.images.column("id"))]
+    predicted = boxes_on(scope.images, predicted)
     predicted = replace(predicted, xyxy=clip(predicted.xyxy, *scope.sizes_of(predicted).T))
     predicted = predicted[np.lexsort((*predicted.xyxy.T, -predicted.score))]
 
