@@ -20,8 +20,8 @@ from tests.capture.scenes import (
     write_views,
 )
 from yaop.dataset.truth_selection import truth_of
-from yaop.formats.labels.pixel_outlines import filled
 from yaop.formats.pictures import read_pixels
+from yaop.geometry.tracing import filled
 from yaop.records.unmapped import on_unmapped_ground
 
 PX_PER_M = 160 / 346.4

@@ -38,7 +38,7 @@ def test_the_fraction_inside_a_region_equals_a_count_of_pixels(x, y, width, heig
 
 
 def test_outlines_follow_their_boxes_when_boxes_are_joined_and_chosen():
-    shaped = yaop.Boxes.of([COLLAR.bounds], crowd=True, outline=[COLLAR])
+    shaped = yaop.Boxes.of([COLLAR.bounds], crowd=True, unmapped=True, outline=[COLLAR])
     joined = yaop.Boxes.join([yaop.Boxes.of([[0, 0, 5, 5]], crowd=True), shaped])
     assert joined.unmapped.tolist() == [False, True]
-    assert joined[1:].outline.tolist() == [COLLAR]
+    assert joined[1:].shapes.tolist() == [COLLAR]

@@ -3,10 +3,12 @@
 from collections.abc import Collection
 from typing import Literal, get_args
 
+import numpy as np
+
 from yaop.dataset.store import Dataset
 from yaop.errors import InputError
 from yaop.formats.split_names import split_named
-from yaop.records.rows import Image, SiteStatus, TruthRule, ViewKind, Visit
+from yaop.records.rows import Image, Label, SiteStatus, TruthRule, ViewKind, Visit
 from yaop.records.table import Table
 from yaop.records.truth import Truth
 from yaop.records.unmapped import on_unmapped_ground
@@ -77,6 +79,16 @@ def unverified_sites(dataset: Dataset) -> list[str]:
     return [*unvisited.column("id"), *(site for site, visit in visits.items() if visit.status == "inaccessible")]
 
 
+def without_unaccepted_outlines(labels: Table[Label]) -> Table[Label]:
+    """Return the labels with only their boxes wherever an outline is proposed or dismissed."""
+    if labels.arrow["outline_state"].null_count == len(labels):
+        return labels
+    unaccepted = labels.has("outline_state", ["proposed", "dismissed"])
+    for name in ("outline", "outline_state", "outlined_by"):
+        labels = labels.with_column(name, np.where(unaccepted, np.array(None), labels.column(name)))
+    return labels
+
+
 def truth_of(
     dataset: Dataset,
     *,
@@ -91,6 +103,7 @@ def truth_of(
     labels = dataset.labels.where(
         dataset.labels.has("image_id", images.column("id")) & ~dataset.labels.has("state", ["dismissed"])
     )
+    labels = without_unaccepted_outlines(labels)
     visits = latest_visits(dataset.visits)
     statuses: dict[str, SiteStatus] = {site: visit.status for site, visit in visits.items()}
     reasons = {site: visit.reason or "unstated" for site, visit in visits.items() if visit.status == "rejected"}

@@ -13,8 +13,8 @@ from yaop.arrays import Bools, Floats
 from yaop.dataset.projection import Projector
 from yaop.dataset.store import Dataset
 from yaop.formats.inventory.areas import AreaRef
-from yaop.formats.labels.pixel_outlines import traced
 from yaop.geometry.frame import to_wkb
+from yaop.geometry.tracing import traced
 from yaop.kernels import in_threads
 from yaop.progress import track
 from yaop.records.class_names import with_classes

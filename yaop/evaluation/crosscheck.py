@@ -18,9 +18,9 @@ def _indexed(truth: Truth, boxes: Boxes) -> Any:
     rows = zip(*(column.tolist() for column in columns), strict=True)
     annotations = [dict(zip(keys, row, strict=True)) for row in rows]
     # COCO's crowds belong to one class, so unmapped ground is listed once for each class.
-    if boxes.outline is not None:
+    if boxes.unmapped.any():
         copies: list[dict[str, Any]] = []
-        for row, outline, unmapped in zip(annotations, boxes.outline, boxes.unmapped, strict=True):
+        for row, outline, unmapped in zip(annotations, boxes.shapes, boxes.unmapped, strict=True):
             copies += (
                 [row | {"category_id": one.id, "outline": outline} for one in truth.categories] if unmapped else [row]
             )

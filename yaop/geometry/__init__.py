@@ -3,4 +3,5 @@
 Start with `camera.py`, `surface.py` (the terrain) and `sight.py` (a camera over terrain). `outlines.py` projects the
 ground into a picture, and `box_casting.py` goes the other way. `rays.py`, `depth_map.py`, `paging.py` and `pyramid.py`
 are the compiled ray caster beneath them. `frame.py`, `grid.py`, `datums.py` and `gcj02.py` convert coordinates.
+`tracing.py` turns outlines into masks and back, and `mending.py` makes a drawn outline valid.
 """

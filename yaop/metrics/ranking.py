@@ -116,11 +116,12 @@ def rank(labels: Boxes, boxes: Boxes, image_ids: Ints, category_ids: Ints) -> Ra
     twentieths = pairs.overlap * 20
     if len(edge := np.flatnonzero((np.abs(twentieths - twentieths.round()) < 1e-7) & (twentieths < 19.5))):
         pairs.overlap[edge] = _overlap_from_sizes(boxes.xyxy[pairs.box[edge]], labels[pairs.label[edge]])
-    if labels.outline is not None:
+    if labels.unmapped.any():
         from yaop.geometry.regions import fraction_inside
 
         shaped = labels.unmapped[pairs.label]
-        pairs.overlap[shaped] = fraction_inside(boxes.xyxy[pairs.box[shaped]], labels.outline[pairs.label[shaped]])
+        regions, region = np.unique(pairs.label[shaped], return_inverse=True)
+        pairs.overlap[shaped] = fraction_inside(boxes.xyxy[pairs.box[shaped]], labels[regions].shapes[region])
         pairs = pairs.where(~shaped | (pairs.overlap >= LOOSEST_IOU))
     return Ranking(
         labels,

@@ -47,10 +47,9 @@ class Mark:
 
 def marks_of(labels: Boxes) -> list[Mark]:
     """Return the marks of some ground truth: solid boxes, dashed ignored regions and shaded unmapped ground."""
-    outlines = [None] * len(labels) if labels.outline is None else labels.outline
     return [
         Mark(xyxy, IGNORED if crowd else TRUTH, dashed=crowd, outline=outline)
-        for xyxy, crowd, outline in zip(labels.xyxy.tolist(), labels.crowd.tolist(), outlines, strict=True)
+        for xyxy, crowd, outline in zip(labels.xyxy.tolist(), labels.crowd.tolist(), labels.shapes, strict=True)
     ]
 
 

@@ -3,16 +3,20 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from yaop.arrays import Bools, Floats, Ints
 from yaop.errors import InputError
+from yaop.records.outline_column import Objects, Outlines
 from yaop.records.predicted_images import PredictedImage
 from yaop.records.rows import Image
 from yaop.records.table import Table
+
+if TYPE_CHECKING:
+    from shapely.geometry.base import BaseGeometry
 
 DEFAULT_MIN_SCORE = 0.5
 """The confidence threshold of a detector that has none of its own. At 0.5 a box is as likely right as wrong."""
@@ -32,8 +36,10 @@ class Boxes:
     """True for an ignored region, which is neither a landslide nor background. COCO calls it a crowd."""
     area: Floats
     """The area by which COCO sorts objects into sizes: the object's own if it is known, or else the box's."""
-    outline: NDArray[np.object_] | None = None
-    """A Shapely shape for each unmapped region, and None for each other box. It is None if no box has a shape."""
+    unmapped: Bools
+    """True for an ignored region that nobody mapped. It is ignored by its outline, and for every class."""
+    outline: Outlines | None = None
+    """The outline of each box that has one. It may be None if no box has."""
 
     @staticmethod
     def of(
@@ -44,9 +50,13 @@ class Boxes:
         score: ArrayLike = 1.0,
         crowd: ArrayLike = False,
         area: ArrayLike | None = None,
-        outline: ArrayLike | None = None,
+        unmapped: ArrayLike = False,
+        outline: "Outlines | Sequence[BaseGeometry | None] | None" = None,
     ) -> "Boxes":
-        """Build boxes from arrays or lists. A single value is used for every box."""
+        """Build boxes from arrays or lists. A single value is used for every box.
+
+        `outline` has a Shapely polygon or multipolygon, or None, for each box.
+        """
         corners = np.ascontiguousarray(xyxy, dtype=np.float64)
         if corners.size == 0:
             corners = corners.reshape(0, 4)
@@ -63,6 +73,8 @@ class Boxes:
 
         if area is None:
             area = (corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1])
+        if outline is not None and len(outline) != len(corners):
+            raise InputError(f"there are {len(corners)} boxes, but {len(outline)} outlines.")
         return Boxes(
             corners,
             per_box("image_id", image_id, np.int64),
@@ -70,7 +82,8 @@ class Boxes:
             per_box("score", score, np.float64),
             per_box("crowd", crowd, np.bool_),
             per_box("area", area, np.float64),
-            None if outline is None else per_box("outline", outline, np.object_),
+            per_box("unmapped", unmapped, np.bool_),
+            outline if outline is None or isinstance(outline, Outlines) else Outlines.of_shapes(outline),
         )
 
     @staticmethod
@@ -78,15 +91,20 @@ class Boxes:
         """Return all the boxes of these parts, in order."""
         parts = parts or [Boxes.of([])]
         columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _REQUIRED_FIELDS}
-        if any(part.outline is not None for part in parts):
-            outlines = [np.full(len(part), None) if part.outline is None else part.outline for part in parts]
-            columns["outline"] = np.concatenate(outlines)
-        return Boxes(**columns)
+        if all(part.outline is None for part in parts):
+            return Boxes(**columns, outline=None)
+        stored = [np.full(len(part), None) if part.outline is None else part.outline.stored for part in parts]
+        return Boxes(**columns, outline=Outlines(np.concatenate(stored)))
 
     @property
-    def unmapped(self) -> Bools:
-        """Which boxes stand for ground that nobody mapped. Such a region is ignored by its outline, for every class."""
-        return np.zeros(len(self), bool) if self.outline is None else self.crowd & self.outline.astype(bool)
+    def has_outline(self) -> Bools:
+        """Which boxes have an outline."""
+        return np.zeros(len(self), bool) if self.outline is None else self.outline.present
+
+    @property
+    def shapes(self) -> Objects:
+        """Each box's outline as a Shapely shape, or None. To read only some, choose the boxes first."""
+        return np.full(len(self), None) if self.outline is None else self.outline.shapes
 
     def on(self, images: Table[Image]) -> "Boxes":
         """Return those of the boxes that are on these images."""

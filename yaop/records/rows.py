@@ -116,7 +116,7 @@ class Image(Row, frozen=True, kw_only=True):
 
 
 class Label(Row, frozen=True, kw_only=True):
-    """A box, in pixels from the top-left corner of the upright image."""
+    """A box, and perhaps an outline, in pixels from the top-left corner of the upright image."""
 
     id: int
     image_id: int
@@ -138,7 +138,11 @@ class Label(Row, frozen=True, kw_only=True):
     score: float | None = None
     """The confidence of the model that proposed it."""
     outline: bytes | None = None
-    """The shape of an unmapped region, as WKB in the same pixels as the box."""
+    """A polygon or several, with holes, as WKB in the same pixels as the box. It need not fill the box."""
+    outline_state: Literal["proposed", "dismissed"] | None = None
+    """Set if the outline is not truth even where the box is. None means that the outline has the label's state."""
+    outlined_by: str | None = None
+    """The model that drew the outline, or "ellipse" if it is only an estimate from a box. Accepting it keeps this."""
 
 
 class Site(Row, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ import numpy as np
 from yaop.arrays import Bools
 from yaop.records.boxes import Boxes
 from yaop.records.image_set import ImageSet
+from yaop.records.outline_column import Outlines
 from yaop.records.rows import Label, Site, SiteStatus, TruthRule
 from yaop.records.table import Table
 
@@ -16,18 +17,15 @@ from yaop.records.table import Table
 def boxes_of(labels: Table[Label]) -> Boxes:
     """Return the labels as arrays, in the table's order."""
     x1, y1, x2, y2 = (labels.column(name) for name in ("x1", "y1", "x2", "y2"))
-    area, outline = labels.column("area"), None
-    if labels.arrow["outline"].null_count < len(labels):
-        import shapely
-
-        outline = shapely.from_wkb(labels.column("outline"))
+    area, outlined = labels.column("area"), labels.arrow["outline"].null_count < len(labels)
     return Boxes.of(
         np.column_stack([x1, y1, x2, y2]),
         image_id=labels.column("image_id"),
         category_id=labels.column("category_id"),
         crowd=labels.column("crowd"),
         area=np.where(np.isnan(area), (x2 - x1) * (y2 - y1), area),
-        outline=outline,
+        unmapped=outlined and labels.has("origin", ["unmapped"]),
+        outline=Outlines(labels.column("outline")) if outlined else None,
     )
 
 

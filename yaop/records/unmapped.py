@@ -6,6 +6,7 @@ from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Bools
 from yaop.geometry.regions import fraction_inside
+from yaop.records.outline_column import outline_wkb
 from yaop.records.rows import Label, stable_id
 from yaop.records.table import Table
 
@@ -28,7 +29,7 @@ def unmapped_region(image_id: int, category_id: int, outline_px: BaseGeometry) -
         origin="unmapped",
         crowd=True,
         area=outline_px.area,
-        outline=shapely.to_wkb(shapely.normalize(outline_px), byte_order=1, output_dimension=2),
+        outline=outline_wkb(outline_px),
     )
 
 

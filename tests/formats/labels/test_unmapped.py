@@ -11,8 +11,9 @@ from pycocotools.coco import COCO
 
 import yaop
 from tests.formats.labels.sources import boxes, coco, noted, picture, raster, regions, write
-from yaop.formats.labels.pixel_outlines import filled, outline_of, polygons_of, traced
+from yaop.formats.labels.pixel_outlines import outline_of, polygons_of
 from yaop.formats.pictures import read_pixels
+from yaop.geometry.tracing import filled, traced
 from yaop.records.unmapped import unmapped_region
 
 FORMATS = ["coco", "voc", "yolo", "cvat", "labelme"]

@@ -49,7 +49,7 @@ class Samples:
         small = np.array([fitted_size(width, height, side_px) for width, height in sizes.tolist()])
         self._shrinking = sizes / small
         image_ids, regions = truth.images.column("id"), truth.boxes[truth.boxes.unmapped]
-        self._regions, self._region_rows = regions.outline, np.searchsorted(image_ids, regions.image_id)
+        self._regions, self._region_rows = regions.shapes, np.searchsorted(image_ids, regions.image_id)
         boxes = truth.boxes[~truth.boxes.unmapped]
         boxes = boxes[np.argsort(boxes.image_id, kind="stable")]
         row = np.searchsorted(image_ids, boxes.image_id)
@@ -64,7 +64,7 @@ class Samples:
         return fitted(read_pixels(self._paths[index], self._names[index]), self.side_px)
 
     def _unmapped(self, index: int, shape: tuple[int, ...]) -> Bools:
-        if self._regions is None or not len(outlines := self._regions[self._region_rows == index]):
+        if not len(outlines := self._regions[self._region_rows == index]):
             return np.zeros(shape, bool)
         with _RASTERISING:
             return np.asarray(geometry_mask(outlines, shape, Affine.scale(*self._shrinking[index]), invert=True))

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from yaop.formats.labels.outgoing import ExportImage, corners
-from yaop.formats.labels.pixel_outlines import filled
 from yaop.formats.pictures import encode, read_pixels
+from yaop.geometry.tracing import filled
 
 GREY = 114
 """YOLO pads its images with this value, so its networks have learnt that it shows nothing."""

@@ -14,8 +14,8 @@ from yaop.formats.labels.labelset import ConversionNotes, LabelCollector, LabelS
 from yaop.formats.labels.mask_classes import UNMAPPED, folder_names, labelme_names, value_names
 from yaop.formats.labels.mask_layouts import LABELME_IMAGE, LABELME_NAMES, MaskPartners, labelme_folder, likely_images
 from yaop.formats.labels.mask_values import MaskValues, read_layers
-from yaop.formats.labels.pixel_outlines import traced
 from yaop.formats.labels.tree import SourceTree
+from yaop.geometry.tracing import traced
 
 if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry

@@ -86,10 +86,10 @@ def export_images(truth: Truth) -> list[ExportImage]:
     """Return the images in order of name, each with its labels in order of id."""
     names = file_names(truth)
     images = {row.id: ExportImage(row, *names[row.id], []) for row in truth.images}
-    outlines = truth.boxes.outline
-    for index, label in enumerate(truth.labels):
-        if outlines is not None and label.crowd and label.outline:
-            images[label.image_id].unmapped = outlines[index]
+    regions = iter(truth.boxes[truth.boxes.unmapped].shapes)
+    for label, unmapped in zip(truth.labels, truth.boxes.unmapped.tolist(), strict=True):
+        if unmapped:
+            images[label.image_id].unmapped = next(regions)
         else:
             images[label.image_id].labels.append(label)
     return sorted(images.values(), key=lambda image: image.stem)

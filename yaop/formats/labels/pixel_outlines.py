@@ -1,10 +1,9 @@
-"""Converting outlines in an image's pixels to and from JSON coordinates and masks."""
+"""Converting outlines in an image's pixels to and from JSON coordinates."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from yaop.arrays import Bools
 from yaop.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,20 +37,3 @@ def outline_of(polygons: Polygons, place: object) -> "BaseGeometry":
         f"{place}: the unmapped region is not a valid shape. It should be a list of polygons that do not cross, "
         "each a list of closed rings of [x, y] points. Export the dataset again."
     )
-
-
-def traced(mask: Bools) -> "BaseGeometry":
-    """Return the outline of a mask's true pixels. It runs along pixel edges, so `filled` gives the same mask."""
-    import shapely
-    from rasterio.features import shapes
-
-    rings = (part["coordinates"] for part, _ in shapes(mask.view(np.uint8), mask, connectivity=4))
-    parts = [shapely.Polygon(outer, holes) for outer, *holes in rings]
-    return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
-
-
-def filled(outline_px: "BaseGeometry", height_px: int, width_px: int) -> Bools:
-    """Return the mask of the pixels whose centres lie inside an outline."""
-    from rasterio.features import rasterize
-
-    return np.asarray(rasterize([outline_px], out_shape=(height_px, width_px), dtype=np.uint8), bool)

@@ -1,0 +1,80 @@
+"""The outlines of many boxes, kept in the form that they came in until another is needed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yaop.arrays import Bools, Ints
+
+if TYPE_CHECKING:
+    from shapely.geometry.base import BaseGeometry
+
+    from yaop.geometry.tracing import RunLengths
+
+Objects = NDArray[np.object_]
+
+
+def outline_wkb(outline_px: "BaseGeometry") -> bytes:
+    """Return the stored form of an outline. It does not depend on where a ring starts or which way it runs."""
+    import shapely
+
+    return bytes(shapely.to_wkb(shapely.normalize(outline_px), byte_order=1, output_dimension=2))
+
+
+@dataclass(frozen=True, eq=False)
+class Outlines:
+    """An outline or None for each of N boxes, in the same pixels as the boxes.
+
+    Tracing a mask and parsing WKB are slow, so neither is done until `shapes` is read. Code that needs only boxes
+    therefore pays nothing, and masks are scored without being traced.
+    """
+
+    stored: Objects
+    """For each box: WKB, COCO's run lengths, or None."""
+
+    @staticmethod
+    def of_stored(outlines: "Iterable[bytes | RunLengths | None]") -> "Outlines":
+        """Build outlines from WKB or from run lengths, which must already have been checked."""
+        return Outlines(np.fromiter(outlines, object))
+
+    @staticmethod
+    def of_shapes(shapes: "Sequence[BaseGeometry | None] | Objects") -> "Outlines":
+        """Build outlines from Shapely polygons or multipolygons."""
+        import shapely
+
+        return Outlines(np.asarray(shapely.to_wkb(np.fromiter(shapes, object)), object))
+
+    @staticmethod
+    def of_masks(masks: Iterable[Bools]) -> "Outlines":
+        """Build outlines from masks that each have the size of their image."""
+        from pycocotools import mask as coco_masks
+
+        return Outlines.of_stored(coco_masks.encode(np.asfortranarray(mask, np.uint8)) for mask in masks)
+
+    @cached_property
+    def present(self) -> Bools:
+        """Which boxes have an outline."""
+        return self.stored.astype(bool)
+
+    @cached_property
+    def shapes(self) -> Objects:
+        """A Shapely polygon or multipolygon for each box that has an outline, and None for each other."""
+        import shapely
+
+        from yaop.geometry.tracing import mask_of, traced
+
+        is_mask = np.array([isinstance(one, dict) for one in self.stored], bool)
+        shapes = np.asarray(shapely.from_wkb(np.where(is_mask, np.array(None), self.stored)), object)
+        for row in np.flatnonzero(is_mask):
+            shapes[row] = traced(mask_of(self.stored[row]))
+        return shapes
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __getitem__(self, chosen: Bools | Ints | slice) -> "Outlines":
+        return Outlines(self.stored[chosen])
