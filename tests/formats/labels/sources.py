@@ -51,7 +51,7 @@ def noise(seed, low=1, high=255):
 def regions(source):
     """The shapes of a source's unmapped ground."""
     found = yaop.load_truth(source).boxes
-    return [] if found.outline is None else list(found.outline[found.unmapped])
+    return list(found[found.unmapped].shapes)
 
 
 def voc(path, *boxes, size=(100, 80), filename=None, extra=""):
