@@ -108,6 +108,7 @@ def label_table(ids: Ints, boxes: Boxes, difficult: Bools | None = None) -> Tabl
         x2=x2,
         y2=y2,
         crowd=boxes.crowd,
+        outline=pa.nulls(len(ids), pa.binary()) if boxes.outline is None else boxes.outline.stored,
         area=pa.array(boxes.area, mask=np.isnan(boxes.area)),
         difficult=pa.nulls(len(ids), pa.bool_()) if difficult is None else pa.array(difficult, mask=~difficult),
     )

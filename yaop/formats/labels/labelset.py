@@ -18,6 +18,7 @@ from yaop.formats.labels.folder_layout import is_absolute, tidy
 from yaop.formats.pictures import Picture
 from yaop.records.boxes import Boxes
 from yaop.records.class_names import class_key, class_name
+from yaop.records.outline_column import Outlines
 from yaop.records.rows import Colouring, Split
 
 if TYPE_CHECKING:
@@ -113,7 +114,10 @@ class LabelSet:
     classes: dict[str, int | None]
     """The id of each class under its name, or None where the format has no ids."""
     boxes: Boxes
-    """`image_id` is a position in `entries`, and `category_id` in `classes`. `area` is NaN where none is given."""
+    """`image_id` is a position in `entries`, and `category_id` in `classes`. `area` is NaN where none is given.
+
+    Outlines are in the form that `outline_wkb` gives.
+    """
     difficult: Bools
     relative: bool = False
     """Whether the corners are fractions of the image's size."""
@@ -142,6 +146,7 @@ class LabelCollector:
     entries: list[SourceImage] = field(default_factory=list)
     _names: list[str] = field(default_factory=list)
     _rows: list[tuple[float, ...]] = field(default_factory=list)
+    _outlines: list[bytes | None] = field(default_factory=list)
 
     def add_box(
         self,
@@ -152,8 +157,9 @@ class LabelCollector:
         crowd: bool = False,
         difficult: bool = False,
         area: float = math.nan,
+        outline: bytes | None = None,
     ) -> None:
-        """Add a box to the last entry."""
+        """Add a box to the last entry. `outline` is a valid shape, in the form that `outline_wkb` gives."""
         if not (name := class_name(name or "")):
             raise InputError(f"{place} has no class name. Add one, or remove the box.")
         x1, y1, x2, y2 = corners
@@ -165,6 +171,7 @@ class LabelCollector:
             self.notes.add("Boxes whose corners were the wrong way round, and were put in order", place)
             x1, y1, x2, y2 = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
         self._names.append(name)
+        self._outlines.append(outline)
         self._rows.append((x1, y1, x2, y2, len(self.entries) - 1, crowd, difficult, area))
 
     def _spellings(self) -> dict[str, str]:
@@ -191,6 +198,7 @@ class LabelCollector:
             category_id=[positions[spellings[name]] for name in self._names],
             crowd=rows[:, 5],
             area=rows[:, 7],
+            outline=Outlines.of_stored(self._outlines) if any(self._outlines) else None,
         )
         return LabelSet(self.entries, classes, boxes, rows[:, 6] > 0, relative=relative, listed=listed)
 

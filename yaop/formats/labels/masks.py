@@ -1,12 +1,13 @@
-"""Reading folders of images and masks. Each connected patch of a mask becomes a box."""
+"""Reading folders of images and masks. Each connected patch of a mask becomes a label with an outline."""
 
 import re
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from yaop.arrays import Bools
 from yaop.errors import InputError
 from yaop.formats.labels.file_batches import for_each_file
 from yaop.formats.labels.folder_layout import image_name, pairing_key
@@ -16,6 +17,7 @@ from yaop.formats.labels.mask_layouts import LABELME_IMAGE, LABELME_NAMES, MaskP
 from yaop.formats.labels.mask_values import MaskValues, read_layers
 from yaop.formats.labels.tree import SourceTree
 from yaop.geometry.tracing import traced
+from yaop.records.outline_column import outline_wkb
 
 if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry
@@ -27,12 +29,17 @@ _NEGATIVE_FOLDER = re.compile(r"(^|/)(non?[ _-]?landslides?|negatives?|backgroun
 _ELEVATION_FOLDER = re.compile(r"(^|/)(dem|dsm|slope)s?/", re.IGNORECASE)
 
 
+class _Patch(NamedTuple):
+    corners: tuple[int, int, int, int]
+    area: int
+    outline: bytes
+
+
 @dataclass(frozen=True)
 class _Patches:
     width_px: int
     height_px: int
-    by_value: dict[int, NDArray[np.int32]]
-    """The patches of each mask value, as rows of x, y, width, height and area."""
+    by_value: dict[int, list[_Patch]]
     thresholded: bool
     has_background: bool
     has_no_data: bool
@@ -62,9 +69,24 @@ def _unmapped(file: str, of_one_class: bool, ignored_values: list[int], no_data:
     return traced(np.logical_or.reduce(ignored))
 
 
-def _layer_patches(mask: MaskValues, file: str) -> _Patches:
+def _patches_of(marked: Bools, most: int, file: str) -> list[_Patch]:
     import cv2
+    from shapely.affinity import translate
 
+    count, numbers, stats, _ = cv2.connectedComponentsWithStats(marked.view(np.uint8), connectivity=8)
+    if count - 1 > most:
+        raise InputError(
+            f"{file} does not look like a mask: it has more than {MAX_PATCHES:,} patches. "
+            "Check that it is not a photo, or remove its specks."
+        )
+    patches = []
+    for number, (x, y, width, height, area) in enumerate(stats[1:].tolist(), 1):
+        outline = translate(traced(numbers[y : y + height, x : x + width] == number), x, y)
+        patches.append(_Patch((x, y, x + width, y + height), area, outline_wkb(outline)))
+    return patches
+
+
+def _layer_patches(mask: MaskValues, file: str) -> _Patches:
     values, soft = _hard_values(mask)
     marked = np.unique(values[values > 0])
     if len(marked) > MAX_VALUES or (marked != np.rint(marked)).any():
@@ -72,15 +94,9 @@ def _layer_patches(mask: MaskValues, file: str) -> _Patches:
             f"{file} is not a mask, because it has decimal values or over {MAX_VALUES} different values. "
             "Give a raster with one whole number for each class."
         )
-    by_value = {
-        int(value): cv2.connectedComponentsWithStats((values == value).view(np.uint8), connectivity=8)[2][1:]
-        for value in marked
-    }
-    if sum(map(len, by_value.values())) > MAX_PATCHES:
-        raise InputError(
-            f"{file} does not look like a mask: it has more than {MAX_PATCHES:,} patches. "
-            "Check that it is not a photo, or remove its specks."
-        )
+    by_value: dict[int, list[_Patch]] = {}
+    for value in marked:
+        by_value[int(value)] = _patches_of(values == value, MAX_PATCHES - sum(map(len, by_value.values())), file)
     has_background = bool(((values == 0) & ~mask.no_data).any())
     return _Patches(values.shape[1], values.shape[0], by_value, soft, has_background, bool(mask.no_data.any()))
 
@@ -88,11 +104,10 @@ def _layer_patches(mask: MaskValues, file: str) -> _Patches:
 def _patches(file: str, of_one_class: bool) -> _Patches:
     first, *others = (_layer_patches(mask, file) for mask in read_layers(file, of_one_class))
     for layer in others:
-        for value, rows in layer.by_value.items():
+        for value, patches in layer.by_value.items():
             # A colour repeats its patch in several bands.
-            known = np.concatenate([rows[:0], *first.by_value.values()]).tolist()
-            new = np.array(sorted(set(map(tuple, rows.tolist())) - set(map(tuple, known))), np.int32).reshape(-1, 5)
-            first.by_value[value] = np.concatenate([first.by_value.get(value, rows[:0]), new])
+            new = sorted(set(patches).difference(*first.by_value.values()))
+            first.by_value.setdefault(value, []).extend(new)
     return first
 
 
@@ -135,14 +150,14 @@ def _add_mask(
         outcome = "are unmapped ground" if unknown else "are the background, since no mask has a 0"
         notes.add(f"Masks whose no-data pixels {outcome}", file)
     for value, patches in mask.by_value.items():
-        for x, y, width, height, area in () if value in ignored_values else patches.tolist():
-            collector.add_box(names[value], (x, y, x + width, y + height), file, area=area)
+        for corners, area, outline in () if value in ignored_values else patches:
+            collector.add_box(names[value], corners, file, area=area, outline=outline)
 
 
 def read_masks(
     tree: SourceTree, paths: list[str], notes: ConversionNotes, classes: list[str] | None = None
 ) -> LabelSet:
-    """Read masks as boxes. The value 0 is the background."""
+    """Read masks as labels with outlines. The value 0 is the background."""
     # Some sets ship every mask twice, once to train on and once to look at.
     unique = {pairing_key(path): path for path in sorted(paths, key=lambda path: "mask" in path.lower())}
     notes.add("Extra masks of an image that already has one, left out", tree.source, len(paths) - len(unique))

@@ -1,12 +1,15 @@
 """Bringing boxes into the pixels of the upright image, whatever size their label files declare."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from yaop.arrays import Floats
+from yaop.arrays import Floats, Ints
 from yaop.errors import InputError
 from yaop.formats.labels.labelset import ConversionNotes, LabelSet, SourceImage
+from yaop.records.outline_column import outline_wkb
 
 if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry
@@ -25,8 +28,9 @@ def upright_size(entry: SourceImage) -> tuple[int, int]:
     return (entry.picture.width_px, entry.picture.height_px) if entry.picture else (entry.width_px, entry.height_px)
 
 
-def _turned_upright(xyxy: Floats, orientation: int, width_px: int, height_px: int) -> Floats:
+def _turned_upright(orientation: int, size_px: tuple[int, int], xyxy: Floats) -> Floats:
     """Rotate boxes that were drawn on the unrotated image by its EXIF orientation. The size is the upright one."""
+    width_px, height_px = size_px
     x1, y1, x2, y2 = xyxy.T if orientation < 5 else xyxy.T[[1, 0, 3, 2]]
     if orientation in (2, 3, 6, 7):
         x1, x2 = width_px - x2, width_px - x1
@@ -58,8 +62,19 @@ def _upright_outline(outline_px: "BaseGeometry", entry: SourceImage, orientation
 
     declared, true = (entry.width_px, entry.height_px), upright_size(entry)
     if orientation > 1:
-        return shapely.transform(outline_px, lambda xy: _turned_upright(np.tile(xy, 2), orientation, *true)[:, :2])
+        return shapely.transform(outline_px, lambda xy: _turned_upright(orientation, true, np.tile(xy, 2))[:, :2])
     return outline_px if 0 in declared else shapely.transform(outline_px, lambda xy: xy * np.divide(true, declared))
+
+
+def _move(found: LabelSet, rows: Ints, moved: Callable[[Floats], Floats]) -> None:
+    """Move some boxes, and their outlines with them. `moved` maps rows of x1, y1, x2, y2 to new ones."""
+    found.boxes.xyxy[rows] = moved(found.boxes.xyxy[rows])
+    if (outlines := found.boxes.outline) is not None:
+        import shapely
+
+        rows = rows[outlines.present[rows]]
+        shapes = shapely.transform(outlines[rows].shapes, lambda xy: moved(np.tile(xy, 2))[:, :2])
+        outlines.stored[rows] = list(map(outline_wkb, shapes))
 
 
 def _from_fractions(found: LabelSet, sizes: Floats, notes: ConversionNotes) -> None:
@@ -103,7 +118,7 @@ def fit_to_images(found: LabelSet, coordinates: Coordinates | None, notes: Conve
         declared, true = (entry.width_px, entry.height_px), upright_size(entry)
         if index in unturned:
             rows = order[starts[index] : starts[index + 1]]
-            xyxy[rows] = _turned_upright(xyxy[rows], entry.picture.orientation, *true)
+            _move(found, rows, partial(_turned_upright, entry.picture.orientation, true))
             notes.add("Images labelled before their EXIF rotation, whose boxes were turned upright", entry.place)
         elif declared != true and 0 not in declared:
             groups.setdefault((declared, true), []).append(index)
@@ -129,7 +144,7 @@ def fit_to_images(found: LabelSet, coordinates: Coordinates | None, notes: Conve
             )
         if verdict == "declared":
             scale = np.divide(true, declared)
-            xyxy[members[declared, true]] *= np.tile(scale, 2)
+            _move(found, members[declared, true], partial(np.multiply, np.tile(scale, 2)))
             found.boxes.area[members[declared, true]] *= scale.prod()
         outcome = "scaled to the image" if verdict == "declared" else "in the image's own pixels, and were kept"
         finding = f"Images whose declared size is wrong; the boxes were {outcome}"
