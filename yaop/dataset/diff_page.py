@@ -11,7 +11,7 @@ from yaop.dataset.row_changes import Change, Diff, by_kind
 from yaop.dataset.store import Dataset
 from yaop.geometry.frame import LocalFrame
 from yaop.pages.html import render_page, svg_path
-from yaop.pages.thumbnails import IGNORED, PREDICTED, TRUTH, WRONG, Mark, thumbnail
+from yaop.pages.thumbnails import IGNORED, PREDICTED, TRUTH, WRONG, mark_of, thumbnail
 from yaop.records.rows import Label
 
 MAX_PICTURES = 200
@@ -29,10 +29,6 @@ def _in_turn(changes: list[Change]) -> list[Change]:
     return list(filter(None, chain.from_iterable(zip_longest(*by_kind(changes).values()))))
 
 
-def _mark(label: Label, colour: str, text: str = "", *, dashed: bool = False) -> Mark:
-    return Mark((label.x1, label.y1, label.x2, label.y2), colour, text, dashed, shapely.from_wkb(label.outline))
-
-
 def _what_happened(change: Change, label: Label) -> str:
     """Return a few words to write on a box that was added or changed."""
     if change.kind == "added":
@@ -44,15 +40,15 @@ def _what_happened(change: Change, label: Label) -> str:
 
 def _picture(image_id: int, changes: dict[int | str, Change], before: Dataset, after: Dataset) -> tuple[str, Markup]:
     old, new = (dataset.labels.where(dataset.labels.has("image_id", [image_id])) for dataset in (before, after))
-    marks = [_mark(label, IGNORED) for label in new if label.id not in changes and label.state == "accepted"]
+    marks = [mark_of(label, IGNORED) for label in new if label.id not in changes and label.state == "accepted"]
     for label in old:
         if (change := changes.get(label.id)) and change.kind == "removed":
-            marks.append(_mark(label, WRONG, "removed", dashed=True))
+            marks.append(mark_of(label, WRONG, "removed", dashed=True))
         elif change and _SHAPE_FIELDS & change.fields.keys():
-            marks.append(_mark(label, TRUTH, dashed=True))
+            marks.append(mark_of(label, TRUTH, dashed=True))
     for label in new:
         if change := changes.get(label.id):
-            marks.append(_mark(label, _COLOURS[change.kind], _what_happened(change, label)))
+            marks.append(mark_of(label, _COLOURS[change.kind], _what_happened(change, label)))
     dataset = after if after.images.has("id", [image_id]).any() else before
     (image,) = dataset.images.where(dataset.images.has("id", [image_id]))
     return image.name, thumbnail(image, dataset.pixels_path(image), marks, _SIDE_PX)

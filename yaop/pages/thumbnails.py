@@ -1,22 +1,25 @@
-"""Small images with boxes drawn on them, which are embedded in pages."""
+"""Small images with boxes and outlines drawn on them, which are embedded in pages."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import shapely
 from markupsafe import Markup
 from PIL import Image as Bitmap
+from shapely.affinity import affine_transform
 from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Floats, Pixels
 from yaop.errors import InputError
 from yaop.formats.pictures import encode, read_pixels
+from yaop.geometry.tracing import filled, traced
 from yaop.pages.html import jpeg_uri, render_page, svg_path
 from yaop.progress import log
 from yaop.records.boxes import Boxes
-from yaop.records.rows import Image
+from yaop.records.rows import Image, Label
 
 # These colours stand out on soil and vegetation, and colour-blind readers can tell them apart.
 TRUTH = "#ffe119"
@@ -26,18 +29,26 @@ IGNORED = "#e0e0e0"
 
 _LINE_LETTERS = 22
 """A placeholder's text is wrapped at this length, at which Chinese characters still fit its width."""
+_MOST_POINTS = 4000
+"""The outlines of one picture share this many points, which take about as many bytes as its JPEG."""
+_FEWEST_POINTS = 24
+"""Each outline may keep this many points, however many outlines there are."""
 
 
 @dataclass(frozen=True)
 class Mark:
-    """A box to draw, in the full image's pixels."""
+    """A box to draw, and perhaps an outline, in the full image's pixels."""
 
     xyxy: Sequence[float] | Floats
     colour: str = TRUTH
     text: str = ""
     dashed: bool = False
     outline: BaseGeometry | None = None
-    """A shape to shade in place of the box, as for unmapped ground."""
+    _: KW_ONLY
+    outline_proposed: bool = False
+    """Whether the outline is dashed even though the box is solid."""
+    unmapped: bool = False
+    """Whether the outline is unmapped ground, which is shaded and has no box."""
 
     @property
     def path(self) -> str:
@@ -45,11 +56,55 @@ class Mark:
         return svg_path(self.outline)
 
 
-def marks_of(labels: Boxes) -> list[Mark]:
-    """Return the marks of some ground truth: solid boxes, dashed ignored regions and shaded unmapped ground."""
+def mark_of(label: Label, colour: str = TRUTH, text: str = "", *, dashed: bool = False) -> Mark:
+    """Return the mark of one label. A proposed outline is dashed, and a dismissed one is not drawn."""
+    return Mark(
+        (label.x1, label.y1, label.x2, label.y2),
+        colour,
+        text,
+        dashed,
+        None if label.outline_state == "dismissed" else shapely.from_wkb(label.outline),
+        outline_proposed="proposed" in (label.state, label.outline_state),
+        unmapped=label.origin == "unmapped",
+    )
+
+
+def marks_of(boxes: Boxes, colour: str = TRUTH) -> list[Mark]:
+    """Return the marks of labels or predictions. Ignored regions are grey and dashed."""
+    columns = boxes.xyxy.tolist(), boxes.crowd.tolist(), boxes.shapes, boxes.unmapped.tolist()
     return [
-        Mark(xyxy, IGNORED if crowd else TRUTH, dashed=crowd, outline=outline)
-        for xyxy, crowd, outline in zip(labels.xyxy.tolist(), labels.crowd.tolist(), labels.shapes, strict=True)
+        Mark(xyxy, IGNORED if crowd else colour, dashed=crowd, outline=outline, unmapped=unmapped)
+        for xyxy, crowd, outline, unmapped in zip(*columns, strict=True)
+    ]
+
+
+def _coarsened(outline: BaseGeometry, most_points: int, pixel_px: float, longest_px: int) -> BaseGeometry:
+    """Trace an outline again on ever coarser grids, until it has few enough points.
+
+    Simplifying alone would not do, because it keeps every one of a speckled mask's holes and parts.
+    """
+    x1, y1, x2, y2 = outline.bounds
+    cell_px = max(pixel_px, (x2 - x1) / longest_px, (y2 - y1) / longest_px)
+    while shapely.get_num_coordinates(outline) > most_points:
+        in_cells = affine_transform(outline, [1 / cell_px, 0, 0, 1 / cell_px, -x1 / cell_px, -y1 / cell_px])
+        mask = filled(in_cells, int((y2 - y1) / cell_px) + 1, int((x2 - x1) / cell_px) + 1)
+        outline = affine_transform(
+            traced(mask).simplify(0.75, preserve_topology=False), [cell_px, 0, 0, cell_px, x1, y1]
+        )
+        cell_px *= 1.5
+    return outline
+
+
+def _within_budget(marks: list[Mark], image: Image, longest_px: int) -> list[Mark]:
+    """Return the marks with outlines that are coarse enough to keep the page small."""
+    points = [int(shapely.get_num_coordinates(mark.outline)) for mark in marks]
+    kept = _MOST_POINTS / max(sum(points), 1)
+    pixel_px = max(image.width_px / longest_px, image.height_px / longest_px, 1)
+    return [
+        replace(mark, outline=_coarsened(mark.outline, max(int(own * kept), _FEWEST_POINTS), pixel_px, longest_px))
+        if mark.outline and kept < 1
+        else mark
+        for mark, own in zip(marks, points, strict=True)
     ]
 
 
@@ -77,4 +132,5 @@ def thumbnail(image: Image, path: Path | None, marks: Iterable[Mark] = (), longe
             )
     placeholder = [problem, *textwrap.wrap(image.name, _LINE_LETTERS)]
     size = {"width": image.width_px, "height": image.height_px}
+    marks = _within_budget(list(marks), image, longest_px)
     return Markup(render_page("yaop.pages", "picture.svg", **size, uri=uri, placeholder=placeholder, marks=marks))
