@@ -20,8 +20,8 @@ import shapely
 import yaop
 from tests.builders import make_dataset
 from yaop.curation.labelling import session
-from yaop.curation.labelling.database import working_folder
 from yaop.curation.labelling.mongod import installed_mongod
+from yaop.curation.working_folder import working_folder
 from yaop.dataset.store import open_dataset
 from yaop.records.rows import stable_id
 from yaop.records.unmapped import unmapped_region

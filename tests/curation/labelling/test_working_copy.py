@@ -16,8 +16,8 @@ from pymongo.errors import ServerSelectionTimeoutError
 import yaop
 from tests.builders import make_dataset
 from tests.capture.scenes import LAT, LON, view_at
-from yaop.curation.labelling.database import working_folder
 from yaop.curation.labelling.session import labelling
+from yaop.curation.working_folder import working_folder
 from yaop.dataset.blobs import put_blob
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import open_dataset

@@ -1,10 +1,8 @@
-"""Find where a working copy is kept, and connect FiftyOne to a database: the user's, or one that yaop runs."""
+"""Connect FiftyOne to a database: the user's, or one that yaop runs."""
 
-import hashlib
 import importlib.metadata
 import logging
 import os
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,20 +10,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
-from yaop.cache import cache_folder
 from yaop.curation.labelling.mongod import installed_mongod, running_mongod
 from yaop.errors import InputError, YaopError, require_extra
 from yaop.progress import log
-
-
-def working_folder(root: Path) -> Path:
-    """Return a private folder for the dataset at this resolved path. The working copy is named after it."""
-    # The name becomes part of the App's URL, which allows only a few kinds of character.
-    stem = "-".join(re.findall("[a-z0-9]+", root.name.lower()))[:40] or "dataset"
-    name = f"{stem}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:8]}"
-    folder = cache_folder("labelling") / name
-    folder.mkdir(mode=0o700, exist_ok=True)
-    return folder
 
 
 def _import_eta() -> None:

@@ -1,9 +1,9 @@
 """The operators that run the QA pass and decide its findings."""
 
 from yaop.curation.labelling.forms import Form
+from yaop.curation.labelling.image_removal import remove_images
 from yaop.curation.labelling.on_screen import Screen
 from yaop.curation.labelling.operator_base import Action, FormOperator
-from yaop.curation.labelling.undoing import undoable_edit
 from yaop.curation.qa.decisions import decide
 from yaop.curation.qa.findings import Finding, Verdict
 from yaop.curation.qa.last_run import last_findings
@@ -30,10 +30,7 @@ def _findings_at_hand(screen: Screen) -> dict[str, Finding]:
 
 
 def _drop_image(screen: Screen, name: str) -> str:
-    with undoable_edit(screen.root, f"Remove {name}") as dataset:
-        dropped = dataset.images.column("id")[dataset.images.has("name", [name])]
-        dataset.labels = dataset.labels.where(~dataset.labels.has("image_id", dropped))
-        dataset.images = dataset.images.without(dropped)
+    remove_images(screen.root, name)
     # The App cannot go on showing a sample that is gone.
     screen.ctx.ops.close_sample()
     return f"Removed {name} from the dataset."

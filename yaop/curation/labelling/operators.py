@@ -13,7 +13,7 @@ from yaop.curation.labelling.operator_base import Action, FormOperator
 from yaop.curation.labelling.proposals import HELD_OUT, accept_proposals, dismiss_proposals
 from yaop.curation.labelling.reviewing import mark_reviewed
 from yaop.curation.labelling.site_operators import OutlineSite, RecordVisit, RemoveSite
-from yaop.curation.labelling.undoing import Undone, undo_in, undo_last_action
+from yaop.curation.undoing import Undone, undo_in, undo_last_action
 from yaop.dataset.store import open_dataset
 from yaop.errors import counted
 

@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from yaop import atomic
-from yaop.curation.labelling.database import fiftyone_database, working_folder
+from yaop.curation.labelling.database import fiftyone_database
 from yaop.curation.labelling.edit_merging import Conflict, conflicts_of
 from yaop.curation.labelling.media import media_test
 from yaop.curation.labelling.proposals import load_proposals
 from yaop.curation.qa.last_run import last_findings
 from yaop.curation.rule_notes import warn_of_unchosen_rule
+from yaop.curation.working_folder import working_folder
 from yaop.dataset.editing import edit_dataset, writable_root
 from yaop.dataset.store import Dataset, open_dataset
 from yaop.errors import InputError, counted, require_extra

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from pymongo import DeleteOne, InsertOne, UpdateOne, WriteConcern
 
 from yaop import atomic
-from yaop.curation.labelling.database import working_folder
 from yaop.curation.labelling.documents import (
     BASE_FIELD,
     LINE_FIELDS,
@@ -31,6 +30,7 @@ from yaop.curation.labelling.reviewing import warn_of_unreviewed
 from yaop.curation.labelling.schema import declare_fields, declare_lines, holds_own_work, update_schemas_and_views
 from yaop.curation.labelling.snapshots import CONFLICT, Snapshot, is_grouped, label_id, snapshots_of
 from yaop.curation.qa.last_run import last_findings
+from yaop.curation.working_folder import working_folder
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import open_dataset
 from yaop.errors import counted
