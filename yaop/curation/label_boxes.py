@@ -1,6 +1,7 @@
 """Read and set the box of a label, and tell boxes from the regions that mark unmapped ground."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from yaop.records.table import Table
 
 Corners = tuple[float, float, float, float]
 """A box as x1, y1, x2 and y2, in pixels."""
+Clicks = Sequence[tuple[float, float]]
+"""Positions in a picture, as x and y in pixels."""
 _UNMAPPED_FRACTION = 0.5
 """A box is on unmapped ground if at least this fraction of it is, as when scoring at an IoU of 0.5."""
 
@@ -24,7 +27,7 @@ def corners_of(label: Label) -> Corners:
 
 
 def shape_fields(corners: Corners) -> dict[str, Any]:
-    """Return the fields that give a new or moved label this box. Whatever described its old shape is cleared."""
+    """Return the fields that give a new or moved label this box. Its stated area is cleared, and its outline stays."""
     return dict(zip(("x1", "y1", "x2", "y2"), corners, strict=True), area=None)
 
 

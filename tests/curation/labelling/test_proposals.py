@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tests.builders import make_dataset
 from yaop.curation.labelling.proposals import accept_proposals, load_proposals
 from yaop.curation.labelling.reviewing import mark_reviewed
-from yaop.curation.labelling.undoing import undo_last_action
+from yaop.curation.undoing import undo_last_action
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import open_dataset
 from yaop.dataset.truth_selection import truth_of
@@ -53,7 +53,13 @@ def test_predictions_become_proposals_once_and_are_no_truth(cli, folder, predict
 def test_accepting_by_score_makes_truth_of_those_alone(cli, folder, predictions):
     load_proposals(folder, predictions)
     settled = cli("proposals", "accept", folder, "--min-score", 0.7, "--json").json
-    assert settled == {"labels": 1, "images_reviewed": 1, "still_proposed": 1}
+    assert settled == {
+        "labels": 1,
+        "images_reviewed": 1,
+        "still_proposed": 1,
+        "outlines": 0,
+        "outlines_still_proposed": 0,
+    }
     assert truth_of(open_dataset(folder)).boxes.xyxy.tolist() == [[10, 10, 30, 30]]
 
 

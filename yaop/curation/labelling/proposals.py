@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from yaop.curation.dataset_predictions import predictions_on
 from yaop.curation.label_boxes import Corners, shape_fields, without_unmapped
 from yaop.curation.labelling.reviewing import images_named, mark_finished_images
 from yaop.curation.labelling.site_editing import site_named
-from yaop.curation.labelling.undoing import undoable_edit
+from yaop.curation.outlining.assistant import ELLIPSE
+from yaop.curation.undoing import undoable_edit
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.site_labels import SAME_IOU
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import choose_images
-from yaop.errors import InputError
+from yaop.errors import InputError, counted
 from yaop.geometry.box_math import area, clip, iou
 from yaop.progress import log
 from yaop.records.boxes import Boxes, PredictionsRef, threshold_or_default
@@ -27,7 +28,7 @@ from yaop.records.table import Table
 from yaop.records.truth import boxes_of
 
 HELD_OUT = ("val", "test")
-"""The splits in which a model's boxes are not accepted in bulk by default."""
+"""The splits in which a model's boxes and outlines are not accepted in bulk by default."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,14 @@ class Settled:
     """The result of accepting or dismissing proposals."""
 
     labels: int
+    """The number of proposed boxes that were accepted or dismissed."""
     images_reviewed: int
     """The number of images that count as reviewed as a result."""
     still_proposed: int
+    """The number of boxes that are still proposals."""
+    outlines: int = 0
+    """The number of proposed outlines that were accepted or dismissed."""
+    outlines_still_proposed: int = 0
 
 
 def _require_score(min_score: float | None) -> None:
@@ -112,11 +118,13 @@ class Choice(TypedDict, total=False):
     split: str | None
     origin: LabelOrigin | None
     min_score: float | None
+    shapes: Literal["boxes", "outlines"] | None
 
 
 def _chosen(dataset: Dataset, choice: Choice) -> Bools:
+    """Return the labels that meet the conditions, whether anything about them is proposed or not."""
     labels = dataset.labels
-    chosen = labels.has("state", ["proposed"])
+    chosen = np.ones(len(labels), bool)
     if (ids := choice.get("labels")) is not None:
         chosen &= labels.has("id", ids)
     if (images := choice.get("images")) is not None:
@@ -134,27 +142,65 @@ def _chosen(dataset: Dataset, choice: Choice) -> Bools:
     return chosen
 
 
-def _outside_held_out(dataset: Dataset, chosen: Bools) -> Bools:
-    """Deselect a model's boxes in val and test, because accepting them unchecked would raise that model's own score."""
+def _proposed_outlines(labels: Table[Label]) -> Bools:
+    return labels.has("outline_state", ["proposed"]) & ~labels.has("state", ["dismissed"])
+
+
+def _outside_held_out(dataset: Dataset, by_model: Bools, shapes: str) -> Bools:
+    """Return the labels to go on with. A model's shapes in val and test are not among them."""
     held_out = dataset.images.column("id")[dataset.images.has("split", HELD_OUT)]
-    spared = chosen & dataset.labels.has("origin", ["model"]) & dataset.labels.has("image_id", held_out)
+    spared = by_model & dataset.labels.has("image_id", held_out)
     if spared.any():
+        harm = "raise that model's own score" if shapes == "boxes" else "score detectors against that model's guesses"
         log.warning(
-            f"{spared.sum():,} of a model's boxes in val and test stay proposals. Accepting them unchecked would raise "
-            "that model's own score. Check them in the App, or give --split to accept them anyway."
+            f"{spared.sum():,} of a model's {shapes} in val and test stay proposals. Accepting them unchecked would "
+            f"{harm}. Check them in the App, or give --split to accept them anyway."
         )
-    return chosen & ~spared
+    return ~spared
+
+
+def _acceptable(dataset: Dataset, boxes: Bools, outlines: Bools, choice: Choice, unseen: bool) -> tuple[Bools, Bools]:
+    """Narrow the chosen boxes and outlines to those that may become ground truth."""
+    labels = dataset.labels
+    ellipses, was_accepted = labels.has("outlined_by", [ELLIPSE]), labels.has("state", ["accepted"])
+    if unseen:
+        boxes = boxes & _outside_held_out(dataset, boxes & labels.has("origin", ["model"]), "boxes")
+    outlines = outlines & (boxes | was_accepted)
+    if choice.get("shapes") != "outlines":
+        # An ellipse is only an estimate, so it is accepted only by somebody who clearly means the ellipse itself.
+        unmeant = outlines & ellipses & ~(was_accepted & (choice.get("labels") is not None and not unseen))
+        if (left := int((unmeant & was_accepted).sum())) and not boxes.any():
+            log.warning(
+                f"Did not accept {counted(left, 'ellipse')}, because an ellipse is only an estimate of an outline. "
+                "Give --shapes outlines to accept ellipses too."
+            )
+        outlines = outlines & ~unmeant
+    if unseen:
+        outlines = outlines & _outside_held_out(dataset, outlines & ~labels.has("outlined_by", [None]), "outlines")
+    return boxes, outlines
 
 
 def _settle(folder: str | os.PathLike[str], state: LabelState, choice: Choice, *, unseen: bool) -> Settled:
     # A misspelt condition would otherwise choose every proposal.
     if unknown := choice.keys() - Choice.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if (shapes := choice.get("shapes")) not in (None, "boxes", "outlines"):
+        raise InputError(f'--shapes is "{shapes}". Choose boxes or outlines, or leave it out to choose both.')
     with undoable_edit(folder, "Accept proposals" if state == "accepted" else "Dismiss proposals") as dataset:
-        chosen = _chosen(dataset, choice)
-        if unseen and state == "accepted":
-            chosen = _outside_held_out(dataset, chosen)
-        dataset.labels = dataset.labels.with_column("state", np.where(chosen, state, dataset.labels.column("state")))
+        labels, named = dataset.labels, _chosen(dataset, choice)
+        chosen = named & labels.has("state", ["proposed"]) & (shapes != "outlines")
+        outlines = named & _proposed_outlines(labels) & (shapes != "boxes")
+        if state == "accepted":
+            chosen, outlines = _acceptable(dataset, chosen, outlines, choice, unseen)
+        else:
+            # The outline of a dismissed box goes with it, and comes back with it.
+            outlines &= ~chosen
+        labels = labels.with_column("state", np.where(chosen, state, labels.column("state")))
+        if outlines.any():
+            outline_states = labels.column("outline_state").astype(object)
+            outline_states[outlines] = None if state == "accepted" else state
+            labels = labels.with_column("outline_state", outline_states)
+        dataset.labels = labels
         image_ids = dataset.labels.column("image_id")
         worked_on = image_ids[chosen]
         if unseen and state == "dismissed":
@@ -162,16 +208,18 @@ def _settle(folder: str | os.PathLike[str], state: LabelState, choice: Choice, *
             taken = dataset.labels.has("origin", ["model"]) & dataset.labels.has("state", ["accepted"])
             worked_on = np.intersect1d(worked_on, image_ids[taken])
         reviewed = mark_finished_images(dataset, worked_on)
-        return Settled(int(chosen.sum()), reviewed, int(dataset.labels.has("state", ["proposed"]).sum()))
+        boxes_left, outlines_left = labels.has("state", ["proposed"]), _proposed_outlines(labels)
+        return Settled(int(chosen.sum()), reviewed, *(int(one.sum()) for one in (boxes_left, outlines, outlines_left)))
 
 
 def accept_proposals(folder: str | os.PathLike[str], *, unseen: bool = False, **choice: Unpack[Choice]) -> Settled:
-    """Turn proposals into labels: all, or those that meet every condition given.
+    """Accept proposed boxes and outlines: all, or those that meet every condition given. No box moves.
 
     The conditions are `labels` (ids), `images` (names), `sites` (ids, or names that only one site has), `split`,
-    `origin` and `min_score`, which a box with no score, such as a projected one, does not meet. A model's boxes in
-    val and test are taken only if one of the first four is given, and never with `unseen`, which says
-    that nobody has looked at the chosen boxes one by one.
+    `origin`, `shapes` ("boxes" or "outlines") and `min_score`, which a box with no score, such as a projected one,
+    does not meet. A model's boxes and outlines in val and test are taken only if one of the first four is given, and
+    never with `unseen`, which says that nobody has looked at the chosen labels one by one. An ellipse is taken only
+    with `shapes="outlines"`, or if `labels` names its box and that box is accepted already.
     """
     unnamed = all(choice.get(name) is None for name in ("labels", "images", "sites", "split"))
     return _settle(folder, "accepted", choice, unseen=unseen or unnamed)
@@ -180,6 +228,7 @@ def accept_proposals(folder: str | os.PathLike[str], *, unseen: bool = False, **
 def dismiss_proposals(folder: str | os.PathLike[str], *, unseen: bool = False, **choice: Unpack[Choice]) -> Settled:
     """Dismiss proposals, selected as in `accept_proposals`. They are remembered, so they are not proposed again.
 
+    Dismissing the outline of an accepted box keeps the box.
     With `unseen`, or with neither `labels` nor `images`, this makes an image reviewed only if it has an accepted box
     from a model.
     """

@@ -1,0 +1,67 @@
+"""Choose and load the outline assistant: SAM 2.1 if the models extra is installed, and otherwise an ellipse."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+
+import shapely
+from shapely.affinity import affine_transform
+from shapely.geometry.base import BaseGeometry
+
+from yaop.arrays import Pixels
+from yaop.curation.label_boxes import Clicks, Corners
+from yaop.errors import has_extra, require_extra
+
+ELLIPSE = "ellipse"
+"""The value of `Label.outlined_by` for an outline that is only an estimate from a box."""
+
+
+class Assistant(Protocol):
+    """Anything that outlines a landslide in a picture."""
+
+    name: str
+    """The value of `Label.outlined_by` for its outlines."""
+
+    def outline(
+        self, pixels: Pixels, box: Corners | None = None, *, inside: Clicks = (), outside: Clicks = ()
+    ) -> BaseGeometry | None:
+        """Return the outline of the landslide in a box or at the clicks `inside`, or None if none is found.
+
+        Clicks `outside` mark ground to leave out. An outline never reaches beyond its box.
+        """
+
+
+class EllipseAssistant:
+    """An assistant that does not look at the picture, and returns the ellipse inside the box."""
+
+    name = ELLIPSE
+
+    def outline(
+        self, pixels: Pixels, box: Corners | None = None, *, inside: Clicks = (), outside: Clicks = ()
+    ) -> BaseGeometry | None:
+        if inside or outside:
+            require_extra("models")
+        if box is None:
+            return None
+        x1, y1, x2, y2 = box
+        circle = shapely.Point(0.5, 0.5).buffer(0.5, quad_segs=8)
+        return affine_transform(circle, [x2 - x1, 0, 0, y2 - y1, x1, y1])
+
+
+@lru_cache(1)
+def _loaded(model: str | None, device: str) -> Assistant:
+    from yaop.curation.outlining.sam import SamAssistant
+
+    return SamAssistant(model, device)
+
+
+def outline_assistant(model: str | os.PathLike[str] | None = None, device: str = "auto") -> Assistant:
+    """Return the assistant. It stays loaded, with the embeddings of its last few crops, and threads may share it.
+
+    `model` is a folder with a copy of a SAM 2 repository. By default SAM 2.1 tiny is downloaded at the first use.
+    """
+    if model is None and device == "auto" and not has_extra("models"):
+        return EllipseAssistant()
+    require_extra("models")
+    return _loaded(None if model is None else str(Path(model).absolute()), device)
