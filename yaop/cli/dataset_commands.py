@@ -12,6 +12,10 @@ from yaop.errors import counted
 app = Typer()
 
 _AREA = "Put the views of this area in {}: a file of polygons, a named area or W,S,E,N."
+_COMING_BACK = (
+    "When you import these images again, only those that somebody labelled become reviewed. To confirm that an image "
+    'has no landslide, give it a tag or a box of the class "nothing-here".'
+)
 
 
 def _contents(images: int, boxes: int, splits: dict[str, int] | None = None) -> str:
@@ -89,12 +93,17 @@ def export(
     split: options.SplitOption = None,
     views: options.ViewsOption = None,
     unverified: options.UnverifiedOption = None,
+    unlabelled: Annotated[
+        bool, Option("--unlabelled", help="Write the images that are not yet labelled, in place of the others.")
+    ] = False,
     as_json: options.JsonFlag = False,
 ) -> None:
     """Write the labelled images and their boxes in another tool's format."""
     from yaop.dataset.exporting import export_dataset
 
-    done = export_dataset(dataset, output, format=format, split=split, views=views, unverified=unverified)
+    done = export_dataset(
+        dataset, output, format=format, split=split, views=views, unverified=unverified, unlabelled=unlabelled
+    )
     ignored_boxes = done.ignored - done.unmapped
     show(
         done,
@@ -102,6 +111,7 @@ def export(
         f"Wrote {_contents(done.images, done.labels, done.splits)} to {done.folder}.",
         f"- Ignored regions ({done.ignored_as}): {ignored_boxes:,}" if ignored_boxes else "",
         *(f"- {note}" for note in done.notes),
+        _COMING_BACK if unlabelled else "",
     )
 
 

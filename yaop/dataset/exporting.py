@@ -12,7 +12,8 @@ from pathlib import Path
 from pyarrow.fs import LocalFileSystem
 
 from yaop import atomic
-from yaop.dataset.store import DatasetRef, open_dataset
+from yaop.dataset.importing.sent_images import remember_sent
+from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth_selection import Unverified, choose_images, truth_of
 from yaop.errors import InputError
 from yaop.formats.labels.coco_writer import write_coco
@@ -25,6 +26,9 @@ from yaop.formats.labels.labelset import ConversionNotes
 from yaop.formats.labels.outgoing import ExportFolder, ExportImage, export_images, image_path
 from yaop.formats.labels.voc import voc_image_path, write_voc
 from yaop.formats.labels.yolo import write_yolo
+from yaop.records.class_names import with_classes
+from yaop.records.rows import Image, Label
+from yaop.records.table import Table
 from yaop.records.truth import Truth
 
 
@@ -115,6 +119,26 @@ def _write(truth: Truth, form: _Format, folder: Path, notes: ConversionNotes) ->
     return painted
 
 
+def _unlabelled(dataset: Dataset, waiting: Table[Image], notes: ConversionNotes) -> Truth:
+    """Return images with no labels at all. Any label that comes back on one was then drawn by a person."""
+    if not len(waiting):
+        raise InputError(f"{dataset} has no unlabelled images among those chosen. Leave out --unlabelled.")
+    drawn = dataset.labels.has("state", ["accepted"]) & ~dataset.labels.has("origin", ["unmapped"])
+    for name in waiting.where(waiting.has("id", dataset.labels.column("image_id")[drawn])).column("name"):
+        notes.add("Unfinished images, whose boxes stay in the dataset and were not exported", name)
+    return Truth(
+        name=str(dataset),
+        # Other tools need a class to draw with.
+        categories=dataset.categories if len(dataset.categories) else with_classes(dataset.categories, ["landslide"]),
+        images=waiting,
+        labels=Table.of(Label),
+        files=dataset,
+        left_out=dataset.images.without(waiting.column("id")),
+        parent_class=dataset.parent_class,
+        version=dataset.hash,
+    )
+
+
 def export_dataset(
     dataset: DatasetRef,
     output: str | os.PathLike[str],
@@ -123,17 +147,31 @@ def export_dataset(
     split: str | None = None,
     views: str | Collection[str] | None = None,
     unverified: Unverified | None = None,
+    unlabelled: bool = False,
 ) -> Exported:
-    """Write a dataset's reviewed images and their ground truth to a new folder."""
+    """Write a dataset's reviewed images and their ground truth to a new folder.
+
+    With `unlabelled`, write instead the images that are not reviewed, to be labelled or predicted on elsewhere. The
+    dataset remembers them, so that importing the folder again marks only those that somebody worked on as reviewed.
+    """
     if (format := format.lower()) not in (*_FORMATS, "hf"):
         raise InputError(f'"{format}" is not a format to export. Choose from {", ".join(_FORMATS)} and hf.')
     opened, notes = open_dataset(dataset), ConversionNotes()
-    truth = truth_of(opened, split=split, views=views, unverified=unverified)
-    if not len(truth.images):
-        raise InputError(f"{opened} has no labelled images to export. Label some with `yaop label`, or add sites.")
     chosen = choose_images(opened.images, opened, split=split, views=views)
-    for name in chosen.where(~chosen.column("reviewed")).column("name"):
-        notes.add("Images not yet labelled, left out", name)
+    waiting = chosen.where(~chosen.column("reviewed"))
+    if unlabelled:
+        if unverified:
+            raise InputError("--unverified chooses among labels, and --unlabelled exports none. Leave one out.")
+        truth = _unlabelled(opened, waiting, notes)
+    else:
+        truth = truth_of(opened, split=split, views=views, unverified=unverified)
+        for name in waiting.column("name"):
+            notes.add("Images not yet labelled, left out (see --unlabelled)", name)
+    if not len(truth.images):
+        raise InputError(
+            f"{opened} has no labelled images to export. Label some with `yaop label`, add sites, or export the "
+            "images alone with --unlabelled."
+        )
     for label in truth.rejected:
         notes.add("Boxes of rejected sites, left as background", truth.images.by_id[label.image_id].name)
     truth = _without_ungreyable(truth, format in _FORMATS and _FORMATS[format].greys_crowds, notes)
@@ -149,6 +187,9 @@ def export_dataset(
             painted, ignored_as = write_hub_layout(truth, folder), "a column of their own"
         else:
             painted, ignored_as = _write(truth, _FORMATS[format], folder, notes), _FORMATS[format].ignored_as
+        # Nothing can be imported into a dataset that cannot be written, so it has no need to remember.
+        if unlabelled and os.access(opened.root, os.W_OK):
+            remember_sent(opened.root, waiting.column("id").tolist())
     for image_id in truth.boxes.image_id[truth.boxes.unmapped].tolist():
         notes.add("Images whose unmapped ground was greyed out", truth.images.by_id[image_id].name)
     ignored, splits = int(truth.boxes.crowd.sum()), Counter(truth.images.column("split"))

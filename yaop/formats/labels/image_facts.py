@@ -24,12 +24,20 @@ class ImageFacts(Struct, kw_only=True, omit_defaults=True, gc=False):
     credit: str | None = None
     synthetic: bool = False
     unmapped: Polygons | None = None
+    unlabelled: bool = False
+    """Whether nobody had labelled the image when it was exported. Having no boxes then does not mean being empty."""
 
     @staticmethod
     def of(image: ExportImage) -> "ImageFacts":
         """Return the facts of an image that is being exported."""
         row, unmapped = image.row, None if image.unmapped is None else polygons_of(image.unmapped)
-        return ImageFacts(licence=row.licence, credit=row.credit, synthetic=row.synthetic, unmapped=unmapped)
+        return ImageFacts(
+            licence=row.licence,
+            credit=row.credit,
+            synthetic=row.synthetic,
+            unmapped=unmapped,
+            unlabelled=not row.reviewed,
+        )
 
     def add_to(self, entry: SourceImage, place: object) -> None:
         """Give the facts to an image that is being imported."""
