@@ -61,7 +61,7 @@ def test_the_page_tells_every_kind_of_change_apart(tmp_path, browser, cli, monke
         ("attributes", "free text", None, "attributes free text -> none"),
         ("reason", None, "none", "reason None -> 'none'"),
         ("geometry", None, "POINT (109 37)", "outline none -> a point"),
-        ("outline", "POLYGON ((0 0, 4 0, 4 4, 0 0))", None, "shape 8 px² -> none"),
+        ("outline", "POLYGON ((0 0, 4 0, 4 4, 0 0))", None, "outline 8 px² -> none"),
     ],
 )
 def test_old_and_new_values_never_read_the_same(field, old, new, expected):

@@ -25,7 +25,7 @@ def _version(version: str, tags: list[str]) -> str:
 
 @app.command()
 def info(dataset: options.DatasetArgument, as_json: options.JsonFlag = False) -> None:
-    """Count a dataset's images, labels and sites."""
+    """Count a dataset's images, labels, outlines and sites."""
     from yaop.dataset import info
 
     found = info.info(dataset)
@@ -35,6 +35,10 @@ def info(dataset: options.DatasetArgument, as_json: options.JsonFlag = False) ->
         f"{funnel.interpreted} interpreted -> {funnel.visited} visited -> {funnel.confirmed} confirmed; "
         f"{funnel.rejected} rejected, {funnel.inaccessible} inaccessible, {funnel.unverified} unverified"
     )
+    outlines = f"{found.outlines:,} accepted" + (
+        f" (drawn by {_counts(found.outlined_by)})" if found.outlined_by else ""
+    )
+    outlines += f", {found.proposed_outlines:,} proposed" if found.proposed_outlines else ""
     rows = {
         "version": version + (", with uncommitted changes" if found.uncommitted else ""),
         "images": f"{found.images:,}" + (", synthetic" if found.synthetic else ""),
@@ -43,6 +47,7 @@ def info(dataset: options.DatasetArgument, as_json: options.JsonFlag = False) ->
         "views": _counts(found.views),
         "splits": _counts(found.splits | {"none": found.not_split}),
         "labels": f"{found.labels:,}" + (f": {_counts(found.labels_by_class)}" if found.labels else ""),
+        "outlines": outlines if found.outlines or found.proposed_outlines else "",
         "proposals": f"{found.proposals:,}" if found.proposals else "",
         "sites": f"{found.sites:,}",
         "field": field if found.field_verified else "not field-verified",
@@ -118,7 +123,7 @@ def diff(
     report: options.ReportOption = None,
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Show what changed in images, labels, sites, visits and splits."""
+    """Show what changed in images, labels, outlines, sites, visits and splits."""
     from yaop.dataset import differences
     from yaop.dataset.row_changes import by_kind
 
@@ -131,6 +136,8 @@ def diff(
             lines += [f"  {_SIGNS[kind]} {one.describe()}" for one in own[:_LINES_PER_KIND]]
             if len(own) > _LINES_PER_KIND:
                 lines.append(f"  and {len(own) - _LINES_PER_KIND:,} more {kind}, which --json lists")
+        if section == "labels" and found.outlines:
+            lines.append("outlines: " + ", ".join(f"{count:,} {event}" for event, count in found.outlines.items()))
     show(found, as_json, "\n".join(lines) or "Nothing differs.")
 
 
@@ -150,11 +157,11 @@ def restore(
 
 @app.command()
 def check(dataset: options.DatasetArgument, as_json: options.JsonFlag = False) -> None:
-    """Check that no file of a dataset is missing or damaged. If one is, the exit status is 1."""
+    """Check that no file or outline of a dataset is missing or damaged. If one is, the exit status is 1."""
     from yaop.dataset import checking
 
     done = checking.check(dataset)
-    counts = _counts({"versions": done.versions, "tables": done.tables, "files": done.files, "withheld": done.withheld})
+    counts = _counts({name: getattr(done, name) for name in ("versions", "tables", "outlines", "files", "withheld")})
     verdict = "nothing is missing or damaged" if done.ok else f"found {counted(len(done.problems), 'problem')}"
     show(done, as_json, *done.problems, f"Checked {counts}: {verdict}.")
     raise typer.Exit(0 if done.ok else 1)

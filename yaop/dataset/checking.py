@@ -11,6 +11,7 @@ from yaop.dataset.hashing import seal_of, table_digest
 from yaop.dataset.integrity import require_consistent
 from yaop.dataset.manifest import StoredTable, hash_of, read_manifest
 from yaop.dataset.store import ROW_TYPES, Dataset, DatasetRef, parse_table, split_ref, table_file, table_path
+from yaop.dataset.stored_outlines import outline_faults
 from yaop.errors import InputError
 from yaop.formats.labels.file_batches import for_each_file
 from yaop.formats.text import read_text
@@ -31,6 +32,8 @@ class Checked:
     withheld: int
     """The number of files that are absent because a release left them out."""
     problems: list[str]
+    outlines: int
+    """The number of outlines in the working state, whose shapes were checked."""
 
 
 def _read_table(root: Path, name: str, stored: StoredTable) -> Table[Any]:
@@ -63,7 +66,7 @@ def _file_problem(path: Path) -> str | None:
 
 
 def check(dataset: DatasetRef) -> Checked:
-    """Verify every version, table, seal and stored file of a dataset against its hash."""
+    """Verify every version, table, seal and stored file of a dataset against its hash, and check its outlines."""
     root = dataset.root if isinstance(dataset, Dataset) else split_ref(dataset)[0]
     manifest = read_manifest(root)
     problems = [
@@ -87,9 +90,13 @@ def check(dataset: DatasetRef) -> Checked:
         if name == "visits":
             broken = [visit.id for visit in table if visit.salt and visit.seal != seal_of(visit)]
             problems += [f'the private fields of the visit "{visit}" do not match its seal.' for visit in broken]
+    outlines = 0
     if not problems:
         try:
-            require_consistent(Dataset(root, manifest), ROW_TYPES)
+            require_consistent(working := Dataset(root, manifest), ROW_TYPES)
+            outlines = len(working.labels) - working.labels.arrow["outline"].null_count
+            faults = outline_faults(working.labels, working.images, must_fit=True)
+            problems += [f"{fault}. Draw it again, or remove it." for fault in faults]
         except InputError as error:
             problems.append(str(error))
 
@@ -97,8 +104,7 @@ def check(dataset: DatasetRef) -> Checked:
     never_sent = set(read_text(withheld_list).split()) if withheld_list.exists() else set()
     paths = {name: blob_path(root, name) for name in blobs}
     described = {path: blobs[name] for name, path in paths.items() if name not in never_sent or path.exists()}
-    faults = for_each_file(_file_problem, list(described), "Checking")
-    problems += [f"{path}, {described[path]}, {fault}." for path, fault in zip(described, faults, strict=True) if fault]
-    return Checked(
-        not problems, len(manifest.versions), len(tables), len(described), len(blobs) - len(described), problems
-    )
+    damage = for_each_file(_file_problem, list(described), "Checking")
+    problems += [f"{path}, {described[path]}, {fault}." for path, fault in zip(described, damage, strict=True) if fault]
+    withheld = len(blobs) - len(described)
+    return Checked(not problems, len(manifest.versions), len(tables), len(described), withheld, problems, outlines)

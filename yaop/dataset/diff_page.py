@@ -1,5 +1,8 @@
 """The HTML report of `yaop dataset diff`, with pictures of the boxes and outlines that changed."""
 
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
 
@@ -11,7 +14,7 @@ from yaop.dataset.row_changes import Change, Diff, by_kind
 from yaop.dataset.store import Dataset
 from yaop.geometry.frame import LocalFrame
 from yaop.pages.html import render_page, svg_path
-from yaop.pages.thumbnails import IGNORED, PREDICTED, TRUTH, WRONG, mark_of, thumbnail
+from yaop.pages.thumbnails import IGNORED, PREDICTED, TRUTH, WRONG, Mark, mark_of, thumbnail
 from yaop.records.rows import Label
 
 MAX_PICTURES = 200
@@ -21,37 +24,61 @@ MAX_LINES = 500
 _SIDE_PX = 512
 """The longer side of a picture, in pixels."""
 _COLOURS = {"removed": WRONG, "changed": TRUTH, "added": PREDICTED}
-_SHAPE_FIELDS = {"x1", "y1", "x2", "y2", "outline", "image_id"}
+_BOX_FIELDS = {"x1", "y1", "x2", "y2", "image_id"}
+_MOST_REPEATS = 4
+"""If more labels of one image share some words, those are written once and counted in the caption."""
 
 
 def _in_turn(changes: list[Change]) -> list[Change]:
     """Take a change of each kind in turn, so that many of one kind do not crowd out the others."""
-    return list(filter(None, chain.from_iterable(zip_longest(*by_kind(changes).values()))))
+    groups: dict[object, list[Change]] = {}
+    for change in chain.from_iterable(by_kind(changes).values()):
+        groups.setdefault((change.kind, change.outline), []).append(change)
+    return list(filter(None, chain.from_iterable(zip_longest(*groups.values()))))
 
 
 def _what_happened(change: Change, label: Label) -> str:
-    """Return a few words to write on a box that was added or changed."""
+    """Return a few words to write on a label that was added or changed."""
     if change.kind == "added":
         return "added" if label.state == "accepted" else f"added, {label.state}"
     words = [" → ".join(name or "no site" for name in names) for names in change.named.values()]
     words += [label.state] if "state" in change.fields else []
-    return ", ".join(words) or ("moved" if _SHAPE_FIELDS & change.fields.keys() else "changed")
+    if not words and (_BOX_FIELDS & change.fields.keys() or (not change.outline and "outline" in change.fields)):
+        words = ["moved"]
+    outline = [event for event in change.outline if event not in words]
+    return ", ".join(words + [f"outline {' and '.join(outline)}"] * bool(outline)) or "changed"
+
+
+def _old_marks(change: Change, label: Label) -> Iterator[Mark]:
+    """Yield dashed marks for whatever part of a label is no longer as it was."""
+    was = mark_of(label, WRONG, dashed=True)
+    if change.kind == "removed":
+        yield replace(was, text="removed")
+        return
+    if _BOX_FIELDS & change.fields.keys() or (was.unmapped and "outline" in change.fields):
+        yield replace(was, colour=TRUTH, outline=was.outline if was.unmapped else None)
+    if was.outline and {"removed", "dismissed", "redrawn"}.intersection(change.outline):
+        yield replace(was, boxed=False)
+
+
+def _new_mark(change: Change, label: Label) -> Mark:
+    is_new = change.kind == "added" or (change.outline and change.fields.get("outline", ("",))[0] is None)
+    return mark_of(label, _COLOURS["added" if is_new else "changed"], _what_happened(change, label))
 
 
 def _picture(image_id: int, changes: dict[int | str, Change], before: Dataset, after: Dataset) -> tuple[str, Markup]:
     old, new = (dataset.labels.where(dataset.labels.has("image_id", [image_id])) for dataset in (before, after))
     marks = [mark_of(label, IGNORED) for label in new if label.id not in changes and label.state == "accepted"]
-    for label in old:
-        if (change := changes.get(label.id)) and change.kind == "removed":
-            marks.append(mark_of(label, WRONG, "removed", dashed=True))
-        elif change and _SHAPE_FIELDS & change.fields.keys():
-            marks.append(mark_of(label, TRUTH, dashed=True))
-    for label in new:
-        if change := changes.get(label.id):
-            marks.append(mark_of(label, _COLOURS[change.kind], _what_happened(change, label)))
+    marks += [mark for label in old if label.id in changes for mark in _old_marks(changes[label.id], label)]
+    marks += [_new_mark(changes[label.id], label) for label in new if label.id in changes]
+    words = Counter(mark.text for mark in marks if mark.text)
+    common = {text: count for text, count in words.items() if count > _MOST_REPEATS}
+    last = {mark.text: mark for mark in marks}
+    marks = [replace(mark, text="") if mark.text in common and mark is not last[mark.text] else mark for mark in marks]
     dataset = after if after.images.has("id", [image_id]).any() else before
     (image,) = dataset.images.where(dataset.images.has("id", [image_id]))
-    return image.name, thumbnail(image, dataset.pixels_path(image), marks, _SIDE_PX)
+    caption = "; ".join([image.name, *(f"{text}: {count:,} labels" for text, count in common.items())])
+    return caption, thumbnail(image, dataset.pixels_path(image), marks, _SIDE_PX)
 
 
 def _touched_images(changes: list[Change], before: Dataset, after: Dataset) -> list[int]:
@@ -105,6 +132,8 @@ def write_diff_page(result: Diff, before: Dataset, after: Dataset, path: Path) -
         synthetic=bool(after.images.column("synthetic").any()),
         sections={name: by_kind(own) for name, own in result.sections().items()},
         pictures=[_picture(image_id, changes, before, after) for image_id in touched[:MAX_PICTURES]],
+        outlines=result.outlines,
+        unmapped=any(dataset.labels.has("origin", ["unmapped"]).any() for dataset in (before, after)),
         touched=len(touched),
         drawings={table: _drawings(table, getattr(result, table), before, after) for table in ("sites", "areas")},
         max_lines=MAX_LINES,

@@ -1,12 +1,12 @@
 """Describing the old and new values of a row's fields, so that a reader sees what differs."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
-_TITLES = {"category_id": "class", "site_id": "site", "geometry": "outline", "outline": "shape"}
+_TITLES = {"category_id": "class", "site_id": "site", "geometry": "outline"}
 _LONGEST = 60
 """A value is cut to this many characters."""
 _CONTEXT = 15
@@ -46,13 +46,14 @@ def _shape_change(old: str | None, new: str | None, *, on_ground: bool) -> str:
     if not first or not second:
         return " -> ".join(sizes)
     moved = first.centroid.distance(second.centroid)
-    return f"redrawn: {' -> '.join(sizes)}, centre moved {moved:,.1f} {unit}"
+    return f"{' -> '.join(sizes)}, centre moved {moved:,.1f} {unit}"
 
 
-def _differences(field: str, old: Any, new: Any) -> Iterator[str]:
+def _differences(field: str, old: Any, new: Any, outline: str) -> Iterator[str]:
     title = _TITLES.get(field, field)
     if field in ("geometry", "footprint", "outline"):
-        yield f"{title} {_shape_change(old, new, on_ground=field != 'outline')}"
+        happened = f"{outline}: " if outline and field == "outline" else "redrawn: " if old and new else ""
+        yield f"{title} {happened}{_shape_change(old, new, on_ground=field != 'outline')}"
         return
     parts = [old, new]
     if field == "attributes":
@@ -67,6 +68,12 @@ def _differences(field: str, old: Any, new: Any) -> Iterator[str]:
         yield f"{title} {_old_and_new(old, new)}"
 
 
-def describe_fields(fields: dict[str, tuple[Any, Any]]) -> str:
-    """Return the changes of some fields on one line. Of a camera or of attributes, only what differs is named."""
-    return ", ".join(text for field, (old, new) in fields.items() for text in _differences(field, old, new))
+def describe_fields(fields: dict[str, tuple[Any, Any]], outline: Sequence[str] = ()) -> str:
+    """Return the changes of some fields on one line. Of a camera or of attributes, only what differs is named.
+
+    `outline` has the words for what happened to a label's outline, which are clearer than its stored state.
+    """
+    happened = " and ".join(outline)
+    shown = {field: values for field, values in fields.items() if not (happened and field == "outline_state")}
+    texts = [text for field, (old, new) in shown.items() for text in _differences(field, old, new, happened)]
+    return ", ".join([*texts, f"outline {happened}"] if happened and "outline" not in fields else texts)

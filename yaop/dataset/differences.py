@@ -26,7 +26,7 @@ def diff(old: DatasetRef, new: DatasetRef | None = None, *, report: str | os.Pat
 
     Without `new`, `FOLDER@VERSION` is compared with the working state, and `FOLDER` with its last commit. If `old` is a
     version, `new` may be just the tag or hash of another version. `report` names an HTML page to write, which shows the
-    changed boxes.
+    changed boxes and outlines.
     """
     page, (before, after) = report_path(report), _two_states(old, new)
     result = diff_between(before, after)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset
+from yaop.dataset.stored_outlines import outline_states
 from yaop.dataset.truth_selection import latest_visits, rule_of
 from yaop.records.rows import TruthRule
 from yaop.records.table import Table
@@ -30,6 +31,8 @@ class Info:
     images: int
     labels: int
     """The number of accepted labels."""
+    outlines: int
+    """How many of those have an accepted outline."""
     sites: int
     classes: list[str]
     splits: dict[str, int]
@@ -41,6 +44,10 @@ class Info:
     uncommitted: bool
     labels_by_class: dict[str, int]
     proposals: int
+    proposed_outlines: int
+    """The number of outlines that wait for a decision, on accepted boxes or on proposed ones."""
+    outlined_by: dict[str, int]
+    """How many of the accepted outlines each model drew. "ellipse" counts those that are only estimates."""
     not_reviewed: int
     partly_mapped: int
     """The number of images that have an unmapped region."""
@@ -76,16 +83,19 @@ def funnel_of(dataset: Dataset) -> Funnel:
 
 
 def info(dataset: DatasetRef) -> Info:
-    """Count a dataset's images, labels and sites. No image file is read."""
+    """Count a dataset's images, labels, outlines and sites. No image file is read."""
     dataset = open_dataset(dataset)
     images, manifest = dataset.images, dataset.manifest
     unmapped = dataset.labels.has("origin", ["unmapped"])
     accepted = dataset.labels.where(dataset.labels.has("state", ["accepted"]) & ~unmapped)
     per_class, splits, views = _counts(accepted, "category_id"), _counts(images, "split"), _counts(images, "view.kind")
     version = dataset.version.hash if dataset.version else manifest.head
+    states = outline_states(dataset.labels)
+    outlined = dataset.labels.where(states == "accepted")
     return Info(
         images=len(images),
         labels=len(accepted),
+        outlines=len(outlined),
         sites=int(dataset.sites.has("withdrawn", [None]).sum()),
         classes=[category.name for category in dataset.categories],
         splits={name: splits[name] for name in ("train", "val", "test") if name in splits},
@@ -95,6 +105,8 @@ def info(dataset: DatasetRef) -> Info:
         uncommitted=dataset.hash != version,
         labels_by_class={category.name: per_class.get(category.id, 0) for category in dataset.categories},
         proposals=int(dataset.labels.has("state", ["proposed"]).sum()),
+        proposed_outlines=int((states == "proposed").sum()),
+        outlined_by=dict(sorted(item for item in _counts(outlined, "outlined_by").items() if item[0])),
         not_reviewed=int((~images.column("reviewed")).sum()),
         partly_mapped=int(unmapped.sum()),
         not_split=splits.get(None, 0),

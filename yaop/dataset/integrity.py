@@ -1,4 +1,4 @@
-"""The checks that every edit must pass: unique ids, valid references, valid boxes, and no visit changed."""
+"""The checks that every edit must pass: unique ids, valid references, valid shapes, and no visit changed."""
 
 from collections.abc import Collection
 
@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from yaop.dataset.store import Dataset
+from yaop.dataset.stored_outlines import outline_faults
 from yaop.errors import InputError
 from yaop.records.rows import Visit
 from yaop.records.truth import boxes_of
@@ -45,8 +46,18 @@ def require_consistent(dataset: Dataset, tables: Collection[str]) -> None:
                 f"{dataset}: label {label.id} is inverted or not finite: {corners[~valid][0].tolist()}. "
                 "Correct or remove it."
             )
+        _require_valid_outlines(dataset)
     if "visits" in tables:
         _require_history_kept(dataset)
+
+
+def _require_valid_outlines(dataset: Dataset) -> None:
+    """Check only the outlines that this edit made, since reading them all would slow every edit of a large dataset."""
+    labels = dataset.labels
+    if labels.arrow["outline"].null_count < len(labels):
+        stored = pc.is_in(labels.arrow["outline"], dataset.as_stored("labels").arrow["outline"]).to_numpy()
+        for fault in outline_faults(labels.where(~stored), dataset.images, must_fit=False):
+            raise InputError(f"{dataset}: {fault}. Correct or remove it.")
 
 
 def _require_history_kept(dataset: Dataset) -> None:

@@ -1,8 +1,9 @@
 """Comparing the tables of two states of a dataset, row by row."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,11 @@ import pyarrow.compute as pc
 
 from yaop.dataset.diff_wording import describe_fields
 from yaop.dataset.store import ROW_TYPES, Dataset
+from yaop.dataset.stored_outlines import outline_states
 from yaop.records.table import Table
 
 Kind = Literal["added", "removed", "changed"]
+OutlineEvent = Literal["removed", "dismissed", "redrawn", "accepted", "added", "proposed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +29,12 @@ class Change:
     """For a changed row, the old and new value of each field that differs."""
     named: dict[str, tuple[str | None, str | None]]
     """For each of those fields that holds the id of a class or a site, the old and new name."""
+    outline: tuple[OutlineEvent, ...] = ()
+    """For a label, what happened to its outline."""
 
     def describe(self) -> str:
         """Return the row's name and its changed fields on one line."""
-        details = describe_fields(self.fields | self.named)
+        details = describe_fields(self.fields | self.named, self.outline)
         return f"{self.name} ({details})" if details else self.name
 
 
@@ -37,6 +42,12 @@ def by_kind(changes: list[Change]) -> dict[Kind, list[Change]]:
     """Group changes by kind. Removals come first, since they are the ones that a reader must not miss."""
     kinds: tuple[Kind, ...] = ("removed", "changed", "added")
     return {kind: own for kind in kinds if (own := [change for change in changes if change.kind == kind])}
+
+
+def outline_counts(changes: Iterable[Change]) -> dict[OutlineEvent, int]:
+    """Count what happened to the outlines of some labels."""
+    counts = Counter(event for change in changes for event in change.outline)
+    return {event: counts[event] for event in get_args(OutlineEvent) if counts[event]}
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,8 @@ class Diff:
     areas: list[Change]
     terrains: list[Change]
     rules: list[Change]
+    outlines: dict[OutlineEvent, int]
+    """How many of the changes in `labels` added, proposed, accepted, redrew, dismissed or removed an outline."""
 
     def sections(self) -> dict[str, list[Change]]:
         """Return the lists of changes that are not empty, by name."""
@@ -155,6 +168,27 @@ def _changes(name: str, before: Dataset, after: Dataset) -> Iterator[Change]:
     yield from as_changes("changed", after, changed, [fields[row] for row in sorted(fields)])
 
 
+def _outline_events(old: OutlineEvent | None, new: OutlineEvent | None, *, reshaped: bool) -> tuple[OutlineEvent, ...]:
+    """Say what happened to an outline, given its states. A state of None means that there is no outline."""
+    if new is None:
+        return ("removed",) if old else ()
+    if old is None:
+        return ("added" if new == "accepted" else new,)
+    redrawn: tuple[OutlineEvent, ...] = ("redrawn",) if reshaped else ()
+    return redrawn if new == old else (*redrawn, new)
+
+
+def _with_outline_events(changes: list[Change], before: Dataset, after: Dataset) -> list[Change]:
+    tables = [dataset.as_stored("labels") for dataset in (before, after)] if changes else []
+    if all(labels.arrow["outline"].null_count == len(labels) for labels in tables):
+        return changes
+    old, new = (dict(zip(one.column("id").tolist(), outline_states(one), strict=True)) for one in tables)
+    return [
+        replace(one, outline=_outline_events(old.get(one.id), new.get(one.id), reshaped="outline" in one.fields))
+        for one in changes
+    ]
+
+
 def diff_between(before: Dataset, after: Dataset) -> Diff:
     """Return the differences between two open datasets. Tables that have the same digest are not read."""
     sections: dict[str, list[Change]] = {}
@@ -164,4 +198,5 @@ def diff_between(before: Dataset, after: Dataset) -> Diff:
     images = sections["images"]
     splits = [Change(c.kind, c.id, c.name, {"split": c.fields.pop("split")}, {}) for c in images if "split" in c.fields]
     sections["images"] = [change for change in images if change.fields or change.kind != "changed"]
-    return Diff(before.hash, after.hash, splits=splits, **sections)
+    sections["labels"] = _with_outline_events(sections["labels"], before, after)
+    return Diff(before.hash, after.hash, splits=splits, outlines=outline_counts(sections["labels"]), **sections)

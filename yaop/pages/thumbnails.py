@@ -47,6 +47,8 @@ class Mark:
     _: KW_ONLY
     outline_proposed: bool = False
     """Whether the outline is dashed even though the box is solid."""
+    boxed: bool = True
+    """Whether a faint box is drawn around the outline. A mark with no outline always has its box."""
     unmapped: bool = False
     """Whether the outline is unmapped ground, which is shaded and has no box."""
 
@@ -69,11 +71,16 @@ def mark_of(label: Label, colour: str = TRUTH, text: str = "", *, dashed: bool =
     )
 
 
-def marks_of(boxes: Boxes, colour: str = TRUTH) -> list[Mark]:
-    """Return the marks of labels or predictions. Ignored regions are grey and dashed."""
-    columns = boxes.xyxy.tolist(), boxes.crowd.tolist(), boxes.shapes, boxes.unmapped.tolist()
+def marks_of(boxes: Boxes, colour: str = TRUTH, *, outlines: bool = True) -> list[Mark]:
+    """Return the marks of labels or predictions. Ignored regions are grey and dashed.
+
+    An outline is drawn in place of its box. Without `outlines`, only the shapes of unmapped ground are read.
+    """
+    shapes, drawn = np.full(len(boxes), None), boxes.unmapped | outlines
+    shapes[drawn] = boxes[drawn].shapes
+    columns = boxes.xyxy.tolist(), boxes.crowd.tolist(), shapes, boxes.unmapped.tolist()
     return [
-        Mark(xyxy, IGNORED if crowd else colour, dashed=crowd, outline=outline, unmapped=unmapped)
+        Mark(xyxy, IGNORED if crowd else colour, dashed=crowd, outline=outline, boxed=False, unmapped=unmapped)
         for xyxy, crowd, outline, unmapped in zip(*columns, strict=True)
     ]
 
