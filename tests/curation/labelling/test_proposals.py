@@ -53,13 +53,7 @@ def test_predictions_become_proposals_once_and_are_no_truth(cli, folder, predict
 def test_accepting_by_score_makes_truth_of_those_alone(cli, folder, predictions):
     load_proposals(folder, predictions)
     settled = cli("proposals", "accept", folder, "--min-score", 0.7, "--json").json
-    assert settled == {
-        "labels": 1,
-        "images_reviewed": 1,
-        "still_proposed": 1,
-        "outlines": 0,
-        "outlines_still_proposed": 0,
-    }
+    assert {key: n for key, n in settled.items() if n} == {"labels": 1, "images_reviewed": 1, "still_proposed": 1}
     assert truth_of(open_dataset(folder)).boxes.xyxy.tolist() == [[10, 10, 30, 30]]
 
 

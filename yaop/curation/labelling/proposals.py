@@ -52,9 +52,13 @@ class Settled:
     """The number of images that count as reviewed as a result."""
     still_proposed: int
     """The number of boxes that are still proposals."""
-    outlines: int = 0
+    outlines: int
     """The number of proposed outlines that were accepted or dismissed."""
-    outlines_still_proposed: int = 0
+    outlines_still_proposed: int
+    held_back: int
+    """The number of labels in val and test whose box or outline is a model's, and was therefore not accepted."""
+    ellipses_left: int
+    """The number of ellipses that were not accepted, because outlines were not asked for by name."""
 
 
 def _require_score(min_score: float | None) -> None:
@@ -146,70 +150,53 @@ def _proposed_outlines(labels: Table[Label]) -> Bools:
     return labels.has("outline_state", ["proposed"]) & ~labels.has("state", ["dismissed"])
 
 
-def _outside_held_out(dataset: Dataset, by_model: Bools, shapes: str) -> Bools:
-    """Return the labels to go on with. A model's shapes in val and test are not among them."""
-    held_out = dataset.images.column("id")[dataset.images.has("split", HELD_OUT)]
-    spared = by_model & dataset.labels.has("image_id", held_out)
-    if spared.any():
-        harm = "raise that model's own score" if shapes == "boxes" else "score detectors against that model's guesses"
-        log.warning(
-            f"{spared.sum():,} of a model's {shapes} in val and test stay proposals. Accepting them unchecked would "
-            f"{harm}. Check them in the App, or give --split to accept them anyway."
-        )
-    return ~spared
+def _finish_images(dataset: Dataset, settled: Bools, dismissed_unseen: bool) -> int:
+    """Mark the images of the settled boxes as reviewed if nothing in them is left to do. Return how many."""
+    image_ids = dataset.labels.column("image_id")
+    worked_on = image_ids[settled]
+    if dismissed_unseen:
+        # Dismissing in bulk is no review of an image, unless some of the model's boxes in it were accepted before.
+        taken = dataset.labels.has("origin", ["model"]) & dataset.labels.has("state", ["accepted"])
+        worked_on = np.intersect1d(worked_on, image_ids[taken])
+    return mark_finished_images(dataset, worked_on)
 
 
-def _acceptable(dataset: Dataset, boxes: Bools, outlines: Bools, choice: Choice, unseen: bool) -> tuple[Bools, Bools]:
-    """Narrow the chosen boxes and outlines to those that may become ground truth."""
-    labels = dataset.labels
-    ellipses, was_accepted = labels.has("outlined_by", [ELLIPSE]), labels.has("state", ["accepted"])
-    if unseen:
-        boxes = boxes & _outside_held_out(dataset, boxes & labels.has("origin", ["model"]), "boxes")
-    outlines = outlines & (boxes | was_accepted)
-    if choice.get("shapes") != "outlines":
-        # An ellipse is only an estimate, so it is accepted only by somebody who clearly means the ellipse itself.
-        unmeant = outlines & ellipses & ~(was_accepted & (choice.get("labels") is not None and not unseen))
-        if (left := int((unmeant & was_accepted).sum())) and not boxes.any():
-            log.warning(
-                f"Did not accept {counted(left, 'ellipse')}, because an ellipse is only an estimate of an outline. "
-                "Give --shapes outlines to accept ellipses too."
-            )
-        outlines = outlines & ~unmeant
-    if unseen:
-        outlines = outlines & _outside_held_out(dataset, outlines & ~labels.has("outlined_by", [None]), "outlines")
-    return boxes, outlines
-
-
-def _settle(folder: str | os.PathLike[str], state: LabelState, choice: Choice, *, unseen: bool) -> Settled:
+def settle_in(dataset: Dataset, state: LabelState, choice: Choice, *, unseen: bool) -> Settled:
+    """Accept or dismiss proposals in the tables of an open dataset. Outside an edit, this tells what would happen."""
     # A misspelt condition would otherwise choose every proposal.
     if unknown := choice.keys() - Choice.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if (shapes := choice.get("shapes")) not in (None, "boxes", "outlines"):
         raise InputError(f'--shapes is "{shapes}". Choose boxes or outlines, or leave it out to choose both.')
-    with undoable_edit(folder, "Accept proposals" if state == "accepted" else "Dismiss proposals") as dataset:
-        labels, named = dataset.labels, _chosen(dataset, choice)
-        chosen = named & labels.has("state", ["proposed"]) & (shapes != "outlines")
-        outlines = named & _proposed_outlines(labels) & (shapes != "boxes")
-        if state == "accepted":
-            chosen, outlines = _acceptable(dataset, chosen, outlines, choice, unseen)
-        else:
-            # The outline of a dismissed box goes with it, and comes back with it.
-            outlines &= ~chosen
-        labels = labels.with_column("state", np.where(chosen, state, labels.column("state")))
-        if outlines.any():
-            outline_states = labels.column("outline_state").astype(object)
-            outline_states[outlines] = None if state == "accepted" else state
-            labels = labels.with_column("outline_state", outline_states)
-        dataset.labels = labels
-        image_ids = dataset.labels.column("image_id")
-        worked_on = image_ids[chosen]
-        if unseen and state == "dismissed":
-            # Dismissing in bulk is no review of an image, unless some of the model's boxes in it were accepted before.
-            taken = dataset.labels.has("origin", ["model"]) & dataset.labels.has("state", ["accepted"])
-            worked_on = np.intersect1d(worked_on, image_ids[taken])
-        reviewed = mark_finished_images(dataset, worked_on)
-        boxes_left, outlines_left = labels.has("state", ["proposed"]), _proposed_outlines(labels)
-        return Settled(int(chosen.sum()), reviewed, *(int(one.sum()) for one in (boxes_left, outlines, outlines_left)))
+    labels, chosen = dataset.labels, _chosen(dataset, choice)
+    boxes = chosen & labels.has("state", ["proposed"]) & (shapes != "outlines")
+    outlines = chosen & _proposed_outlines(labels) & (shapes != "boxes")
+    held_back = ellipses = np.zeros(len(labels), bool)
+    if state == "accepted":
+        outlines &= boxes | labels.has("state", ["accepted"])
+        ellipses = outlines & labels.has("outlined_by", [ELLIPSE]) & (shapes != "outlines")
+        outlines &= ~ellipses
+        held_out = labels.has("image_id", dataset.images.column("id")[dataset.images.has("split", HELD_OUT)]) & unseen
+        held_boxes = held_out & boxes & labels.has("origin", ["model"])
+        held_back = held_boxes | held_out & outlines & ~labels.has("outlined_by", [None])
+        boxes, outlines = boxes & ~held_boxes, outlines & ~held_back
+    else:
+        # The outline of a dismissed box goes with the box, and comes back with it.
+        outlines &= ~boxes
+    dataset.labels = labels.with_column("state", np.where(boxes, state, labels.column("state")))
+    if outlines.any():
+        outline_states = labels.column("outline_state").astype(object)
+        outline_states[outlines] = None if state == "accepted" else state
+        dataset.labels = dataset.labels.with_column("outline_state", outline_states)
+    return Settled(
+        labels=int(boxes.sum()),
+        images_reviewed=_finish_images(dataset, boxes, unseen and state == "dismissed"),
+        still_proposed=int(dataset.labels.has("state", ["proposed"]).sum()),
+        outlines=int(outlines.sum()),
+        outlines_still_proposed=int(_proposed_outlines(dataset.labels).sum()),
+        held_back=int(held_back.sum()),
+        ellipses_left=int(ellipses.sum()),
+    )
 
 
 def accept_proposals(folder: str | os.PathLike[str], *, unseen: bool = False, **choice: Unpack[Choice]) -> Settled:
@@ -219,10 +206,24 @@ def accept_proposals(folder: str | os.PathLike[str], *, unseen: bool = False, **
     `origin`, `shapes` ("boxes" or "outlines") and `min_score`, which a box with no score, such as a projected one,
     does not meet. A model's boxes and outlines in val and test are taken only if one of the first four is given, and
     never with `unseen`, which says that nobody has looked at the chosen labels one by one. An ellipse is taken only
-    with `shapes="outlines"`, or if `labels` names its box and that box is accepted already.
+    with `shapes="outlines"`, because it is only an estimate.
     """
     unnamed = all(choice.get(name) is None for name in ("labels", "images", "sites", "split"))
-    return _settle(folder, "accepted", choice, unseen=unseen or unnamed)
+    with undoable_edit(folder, "Accept proposals") as dataset:
+        settled = settle_in(dataset, "accepted", choice, unseen=unseen or unnamed)
+    if settled.held_back:
+        left = {"boxes": settled.still_proposed, "outlines": settled.outlines_still_proposed}
+        log.warning(
+            f"{settled.held_back:,} of a model's {' and '.join(filter(left.get, left))} in val and test stay "
+            "proposals. Accepting them unchecked would make its mistakes ground truth, and raise its own score. "
+            "Check them in the App, or give --split to accept them anyway."
+        )
+    if settled.ellipses_left and not settled.labels:
+        log.warning(
+            f"Did not accept {counted(settled.ellipses_left, 'ellipse')}, because an ellipse is only an estimate of an "
+            "outline. Give --shapes outlines to accept ellipses too."
+        )
+    return settled
 
 
 def dismiss_proposals(folder: str | os.PathLike[str], *, unseen: bool = False, **choice: Unpack[Choice]) -> Settled:
@@ -233,4 +234,5 @@ def dismiss_proposals(folder: str | os.PathLike[str], *, unseen: bool = False, *
     from a model.
     """
     unnamed = choice.get("labels") is None and choice.get("images") is None
-    return _settle(folder, "dismissed", choice, unseen=unseen or unnamed)
+    with undoable_edit(folder, "Dismiss proposals") as dataset:
+        return settle_in(dataset, "dismissed", choice, unseen=unseen or unnamed)
