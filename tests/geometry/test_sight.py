@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.capture.scenes import degrees, metres, ridge, view_at, write_raster
 from yaop.errors import InputError
 from yaop.formats.rasters.elevation import open_dem
-from yaop.geometry.box_casting import ground_outline
+from yaop.geometry.box_casting import ellipse_in, ground_outlines
 from yaop.geometry.depth_map import lattice_of, nearness_map
 from yaop.geometry.outlines import appearance, drape
 from yaop.geometry.sight import OffTerrainError, Sight
@@ -91,13 +91,14 @@ def test_a_box_on_the_crest_is_not_smeared_over_the_valley_behind(smooth):
     x, y = sight.to_pixels(*degrees(0, 15))
     box = (x - 30, y - 15, x + 30, y + 45)
     assert metres(*sight.to_ground([x, box[1]])[:2])[1] > 300
-    _, north = metres(*shapely.get_coordinates(ground_outline(sight, box)).T)
+    _, north = metres(*shapely.get_coordinates(ground_outlines(sight, [shapely.box(*box)])).T)
     assert -70 < north.min() < north.max() < 40
 
 
 def test_an_inscribed_outline_gives_its_box_back(smooth):
     sight, box = Sight.of(smooth, view_at(0, -150, 40, 45, size=(640, 640))), (250, 300, 400, 380)
-    assert appearance(sight, drape(smooth, ground_outline(sight, box, inscribed=True))).box == pytest.approx(box, abs=1)
+    (ground,) = ground_outlines(sight, [ellipse_in(box)])
+    assert appearance(sight, drape(smooth, ground)).box == pytest.approx(box, abs=1)
 
 
 def test_slope_and_aspect_are_from_true_north_in_any_crs(tmp_path):

@@ -1,13 +1,12 @@
-"""Projecting sites on the ground into a dataset's images, and boxes in the images back to the ground."""
+"""Projecting sites on the ground into a dataset's images, and labels in the images back to the ground."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from itertools import chain
 
 import numpy as np
 import shapely
-from shapely import Polygon
 from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Bools, Floats
@@ -15,9 +14,10 @@ from yaop.dataset.store import Dataset
 from yaop.dataset.terrains import surface_of
 from yaop.errors import InputError
 from yaop.formats.pictures import read_pixels
-from yaop.geometry.box_casting import ground_outline
+from yaop.geometry.box_casting import ellipse_in, ground_outlines
 from yaop.geometry.frame import LocalFrame
-from yaop.geometry.outlines import Appearance, Box, Draped, appearance, drape
+from yaop.geometry.outlines import Appearance, Draped, appearance, drape, visible_outline
+from yaop.geometry.sampling import Box
 from yaop.geometry.sight import FAR_RANGES, Sight
 from yaop.geometry.surface import Surface
 from yaop.kernels import in_threads
@@ -46,6 +46,8 @@ class Showing:
     key: str
     """The outline's key in the mapping that was given to `Projector.showings`."""
     appearance: Appearance
+    outline_px: BaseGeometry | None = None
+    """The visible part of the outline, if it was asked for and has any area."""
 
 
 def _ground_of(image: Image) -> BaseGeometry:
@@ -60,6 +62,13 @@ def _ground_of(image: Image) -> BaseGeometry:
 def _at_positions(pixels: Bools, positions: Floats) -> Bools:
     x, y = np.minimum(positions.astype(np.intp), (pixels.shape[1] - 1, pixels.shape[0] - 1)).T
     return np.asarray(pixels[y, x])
+
+
+def without_shadows(black: Bools) -> Bools:
+    """Return the gaps in the imagery among black pixels. Specks of deep shadow are as black, and are removed."""
+    import cv2
+
+    return np.asarray(cv2.morphologyEx(black.astype(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)) > 0)
 
 
 def off_terrain(dataset: Dataset) -> Bools:
@@ -114,8 +123,13 @@ class Projector:
             return None
         return np.asarray(read_pixels(path).max(axis=2) > _BLACK)
 
-    def showings(self, outlines: Mapping[str, BaseGeometry], image_ids: Collection[int] | None = None) -> list[Showing]:
-        """Return every appearance of the outlines, in all the images or only in those with `image_ids`."""
+    def showings(
+        self, outlines: Mapping[str, BaseGeometry], image_ids: Collection[int] | None = None, *, traced: bool = False
+    ) -> list[Showing]:
+        """Return every appearance of the outlines, in all the images or only in those with `image_ids`.
+
+        With `traced`, each also has its visible outline, which takes more rays than the box.
+        """
         keys, shapes = list(outlines), list(outlines.values())
         pairs = [pair for pair in self.images_near(shapes) if image_ids is None or pair[0].id in image_ids]
         # Neighbouring images are processed together, so that their terrain and draped outlines are still cached.
@@ -127,7 +141,14 @@ class Projector:
             assert sight
             has_imagery = None if mask is None else partial(_at_positions, mask)
             seen = [appearance(sight, self._draped(sight.surface, shapes[index]), has_imagery) for index in near]
-            return [Showing(image, keys[index], one) for index, one in zip(near, seen, strict=True) if one]
+            found = [Showing(image, keys[index], one) for index, one in zip(near, seen, strict=True) if one]
+            if not (traced and found):
+                return found
+            no_gap = None if mask is None else partial(_at_positions, ~without_shadows(~mask))
+            return [
+                replace(one, outline_px=visible_outline(sight, outlines[one.key], one.appearance, no_gap))
+                for one in found
+            ]
 
         batches = [pairs[first : first + _BATCH] for first in range(0, len(pairs), _BATCH)]
         found = (some for batch in track(batches, "Projecting sites") for some in in_threads(project, batch))
@@ -142,9 +163,9 @@ class Projector:
                 found.append((image, np.array(near)[seen].tolist()))
         return found
 
-    def outline_of(self, image: Image, box: Box) -> Polygon | None:
+    def outline_of(self, image: Image, box: Box) -> BaseGeometry | None:
         """Return the ground inside a box's inscribed ellipse, or None if the image has no camera or shows no ground
         there.
         """
         sight = self.sight(image)
-        return ground_outline(sight, box, inscribed=True) if sight else None
+        return ground_outlines(sight, [ellipse_in(box)])[0] if sight else None

@@ -61,6 +61,10 @@ class SitesAdded:
     """Boxes of the removed sites that a person drew or a visit confirmed. They are now proposals."""
     unlisted: int = 0
     """Sites that the inventory lacks but that stay ground truth. They came from a file that shares sites with it."""
+    outlines: int = 0
+    """The labels that have an outline as well as a box."""
+    outlines_proposed: int = 0
+    """Boxes that a person drew or accepted, and to which this run proposed their site's outline."""
 
 
 def _merged(new: Site, old: Site | None, inventory: Inventory) -> Site:
@@ -71,8 +75,10 @@ def _merged(new: Site, old: Site | None, inventory: Inventory) -> Site:
     if shapely.get_dimensions(shapely.from_wkb(old.geometry)) > shapely.get_dimensions(shapely.from_wkb(new.geometry)):
         inherited["geometry"] = old.geometry
         if old.origin == "drawn":
-            # An outline that was cast from one box is only an estimate, so its boxes in other views stay proposals.
+            # An outline that was cast from one view is less exact, so its boxes in other views stay proposals.
             inherited["origin"] = old.origin
+    else:
+        inherited |= {"outlined_by": None, "outline_accepted": None}
     records = tuple(sorted({*(old.inventories or ()), inventory.record}))
     return replace(new, **inherited | {"category": old.category, "withdrawn": None, "inventories": records})
 
@@ -125,7 +131,7 @@ def add_sites(
     position: str | None = None,
     missing: Missing | None = None,
 ) -> SitesAdded:
-    """Add an inventory's sites to a dataset, and put a box around the visible part of each site in every view.
+    """Add an inventory's sites to a dataset, and give the visible part of each a box and an outline in every view.
 
     `dem` is the elevation model for images that have none, or the new location of theirs. `mapped` is the area in which
     the inventory is complete. Views inside it that show no site become reviewed background, and ground outside it is
@@ -199,5 +205,7 @@ def add_sites(
         removed_labels=removed_labels,
         waiting_labels=waiting_labels,
         unlisted=absent.kept,
+        outlines=sum(label.outline is not None for label in projected.labels),
+        outlines_proposed=projected.outlines_proposed,
         **asdict(review),
     )

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Bools, Floats
-from yaop.dataset.projection import Projector
+from yaop.dataset.projection import Projector, without_shadows
 from yaop.dataset.store import Dataset
 from yaop.formats.inventory.areas import AreaRef
 from yaop.geometry.frame import to_wkb
+from yaop.geometry.sampling import sampled_grid
 from yaop.geometry.tracing import traced
 from yaop.kernels import in_threads
 from yaop.progress import track
@@ -21,8 +23,6 @@ from yaop.records.class_names import with_classes
 from yaop.records.rows import Area, Image, stable_id
 from yaop.records.unmapped import unmapped_region
 
-_STEP_PX = 4
-"""Rays are first cast this many pixels apart, to save time. Where neighbours disagree, every pixel gets a ray."""
 _LEAST_AREA_PX = 4
 """Parts of an unmapped region with fewer pixels than this are dropped as specks."""
 _BATCH = 16
@@ -54,38 +54,22 @@ def add_mapped_area(dataset: Dataset, ground: BaseGeometry, given: AreaRef, inve
 
 def _unknown_pixels(projector: Projector, mapped_wkb: bytes, image: Image) -> Bools:
     """Return the pixels that show ground outside the mapped area, or ground that has no imagery. Sky is neither."""
-    import cv2
-
     sight, has_imagery = projector.sight(image), projector.imagery_mask(image)
     assert sight
-    shape = image.height_px, image.width_px
     # A prepared geometry must not be shared between threads, so each image has its own.
     mapped = shapely.from_wkb(mapped_wkb)
     shapely.prepare(mapped)
 
-    def outside(pixels: Floats) -> tuple[Bools, Bools]:
+    def kind_of(pixels: Floats) -> NDArray[np.uint8]:
+        """Return 0 for sky, 1 for mapped ground and 2 for unmapped ground."""
         lon, lat, _ = sight.camera.unproject(pixels, sight.rough_depths(pixels))
         ground = np.isfinite(lon)
-        return ground, ground & ~shapely.contains_xy(mapped, lon, lat)
+        return np.asarray(ground.astype(np.uint8) + (ground & ~shapely.contains_xy(mapped, lon, lat)))
 
-    # The grid includes the right and bottom edges of the image, so every cell has a ray at all four corners.
-    rows, cols = (np.minimum(np.arange(0, size + _STEP_PX, _STEP_PX), size) for size in shape)
-    ground, unmapped = outside(np.stack(np.meshgrid(cols, rows), -1).astype(np.float64))
-    # The kinds are 0 for sky, 1 for mapped ground and 2 for unmapped ground.
-    kinds = ground.astype(np.uint8) + unmapped
-    corners = np.stack([kinds[:-1, :-1], kinds[1:, :-1], kinds[:-1, 1:], kinds[1:, 1:]])
-    low, high = (
-        cells.repeat(_STEP_PX, 0).repeat(_STEP_PX, 1)[: shape[0], : shape[1]]
-        for cells in (corners.min(axis=0), corners.max(axis=0))
-    )
-    ground, unmapped = low > 0, low > 1
-    y, x = np.nonzero(low != high)
-    if len(x):
-        ground[y, x], unmapped[y, x] = outside(np.column_stack([x, y]).astype(np.float64) + 0.5)
+    kinds = sampled_grid(kind_of, (image.height_px, image.width_px))
+    unmapped = kinds == 2
     if has_imagery is not None:
-        # A morphological opening removes specks of deep shadow, which are as black as a gap in the imagery.
-        gaps = (ground & ~has_imagery).astype(np.uint8)
-        unmapped |= cv2.morphologyEx(gaps, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)) > 0
+        unmapped |= without_shadows((kinds != 0) & ~has_imagery)
     return np.asarray(unmapped)
 
 

@@ -1,16 +1,19 @@
-"""Casting boxes from a picture onto the terrain, for labelling, QA and surveys alike."""
+"""Casting boxes and outlines from a picture onto the terrain, for labelling, QA and surveys alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from shapely import Polygon
+from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Bools, Floats
+from yaop.geometry.mending import areas_of
+from yaop.geometry.sampling import Box
 from yaop.geometry.sight import Sight
 
 _OUTLINE_RAYS = 33
-"""An outline is cast with this many rays along each side of its box, which places its edge within 3% of the box."""
+"""Where an outline meets a ridge or the sky, this many rays along each side of its box find its main slope."""
 _GRAZING_RATIO = 12.0
 """Where depth changes this many times faster than the distance between two rays, a ridge is taken to lie between."""
 
@@ -25,19 +28,24 @@ def _distance_from_middle(side: int) -> Floats:
     return np.asarray(np.hypot(*np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]))
 
 
-def _main_slope(sight: Sight, box: Floats, depths: Floats) -> Bools:
-    """Return the rays that hit the largest unbroken piece of ground. Rays near the box's middle count for more."""
+def _largest_step_m(sight: Sight, size_px: Floats, side: int, depths: Floats) -> Floats:
+    """Return how much the depth may change on unbroken ground, between two rays of a lattice over a box this large."""
+    return np.asarray(_GRAZING_RATIO * (np.maximum(size_px, side) / (side - 1) * depths / sight.camera.focal_px))
+
+
+def _main_slope(sight: Sight, box: Floats, depths: Floats, weights: Floats) -> Bools:
+    """Return the rays that hit the piece of unbroken ground whose rays have the greatest weight."""
     import cv2
 
     side = len(depths)
     # This grid is twice as fine as the lattice, so that each link between two rays has a cell of its own.
     joined = np.zeros((2 * side - 1,) * 2, np.uint8)
     joined[::2, ::2] = np.isfinite(depths)
-    spacing_m = max(box[2] - box[0], box[3] - box[1], side) / (side - 1) * depths / sight.camera.focal_px
-    joined[1::2, ::2] = np.abs(np.diff(depths, axis=0)) < _GRAZING_RATIO * spacing_m[1:]
-    joined[::2, 1::2] = np.abs(np.diff(depths, axis=1)) < _GRAZING_RATIO * spacing_m[:, 1:]
+    step_m = _largest_step_m(sight, np.max(box[2:] - box[:2]), side, depths)
+    joined[1::2, ::2] = np.abs(np.diff(depths, axis=0)) < step_m[1:]
+    joined[::2, 1::2] = np.abs(np.diff(depths, axis=1)) < step_m[:, 1:]
     pieces = cv2.connectedComponents(joined, connectivity=4)[1][::2, ::2]
-    votes = np.bincount(pieces.ravel(), (1.5 - _distance_from_middle(side)).ravel())[1:]
+    votes = np.bincount(pieces.ravel(), weights.ravel())[1:]
     return np.asarray(pieces == (votes.argmax() + 1 if len(votes) else -1))
 
 
@@ -60,25 +68,68 @@ def ground_under(sight: Sight, xyxy: Floats, side: int, *, rough: bool = False) 
     main = np.isfinite(depths)
     if sight.surface.has_relief:
         for row, box in enumerate(xyxy):
-            main[row] = _main_slope(sight, box, depths[row])
+            main[row] = _main_slope(sight, box, depths[row], 1.5 - _distance_from_middle(side))
     return BoxGround(*sight.camera.unproject(pixels, depths)[:2], depths, main)
 
 
-def ground_outline(sight: Sight, box: tuple[float, ...], *, inscribed: bool = False) -> Polygon | None:
-    """Return the main slope that a box shows, in longitude and latitude, or None if it shows no ground.
+def ellipse_in(box: Box) -> BaseGeometry:
+    """Return the ellipse inside a box. It is closer to a landslide's shape than the box is."""
+    middle, radii = np.add(box[2:], box[:2]) / 2, np.subtract(box[2:], box[:2]) / 2
+    return shapely.transform(shapely.Point(0, 0).buffer(1), lambda unit: middle + unit * radii)
 
-    With `inscribed`, the ellipse inside the box is cast. An ellipse is closer to a landslide's shape, so its boxes in
-    views from other sides are not too large.
+
+def _onto_main_slope(sight: Sight, part: BaseGeometry, pixels: Floats, depths: Floats) -> tuple[Floats, Floats]:
+    """Return the points of a polygon's edge and their depths, with those off its main slope moved to the nearest on it.
+
+    The depths are NaN if the polygon shows no ground.
     """
-    import cv2
+    box = np.array(part.bounds)
+    (lattice,) = box_lattices(box[None], _OUTLINE_RAYS)
+    lattice_depths, size_px = sight.rough_depths(lattice), np.max(box[2:] - box[:2])
+    inside = shapely.intersects_xy(part, lattice[..., 0], lattice[..., 1])
+    main = _main_slope(sight, box, lattice_depths, inside.astype(np.float64))
+    if not (main & inside).any():
+        return pixels, np.full_like(depths, np.nan)
 
-    ground = ground_under(sight, np.array([box], np.float64), _OUTLINE_RAYS)
-    kept = ground.on_main_slope[0] & (_distance_from_middle(_OUTLINE_RAYS) <= (1.02 if inscribed else np.inf))
-    contours = cv2.findContours(kept.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-    if kept.sum() < 4 or len(rim := max(contours, key=len)) < 4:
-        return None
-    columns, rows = rim[:, 0].astype(np.intp).T
-    ring = np.column_stack([ground.lon[0, rows, columns], ground.lat[0, rows, columns]])
-    parts = shapely.get_parts(shapely.make_valid(Polygon(ring), method="structure"))
-    largest = max(parts, key=lambda part: part.area, default=None)
-    return Polygon(largest.exterior) if isinstance(largest, Polygon) and largest.area > 0 else None
+    def nearest(points: Floats, rays: Bools) -> tuple[Floats, Floats]:
+        index = shapely.STRtree(shapely.points(lattice[rays])).nearest(shapely.points(points))
+        return lattice[rays][index], lattice_depths[rays][index]
+
+    ray_pixels, ray_depths = nearest(pixels, main)
+    beside = np.hypot(*(pixels - ray_pixels).T) <= 1.5 * size_px / (_OUTLINE_RAYS - 1)
+    off = ~(beside & (np.abs(depths - ray_depths) < _largest_step_m(sight, size_px, _OUTLINE_RAYS, ray_depths)))
+    pixels, depths = pixels.copy(), depths.copy()
+    pixels[off], depths[off] = nearest(pixels[off], main & inside)
+    return pixels, depths
+
+
+def ground_outlines(sight: Sight, outlines_px: Sequence[BaseGeometry]) -> list[BaseGeometry | None]:
+    """Cast outlines in one picture onto the terrain, all in one pass. Holes and parts are kept.
+
+    Each result is in longitude and latitude, or is None if the outline shows no ground. Ground that is hidden in the
+    middle of an outline belongs to it. Where a part spills over a ridge or into the sky, it ends at its main slope.
+    """
+    parts, owners = shapely.get_parts(np.array(outlines_px, object), return_index=True)
+    parts, owners = parts[shapely.area(parts) > 0], owners[shapely.area(parts) > 0]
+    if not len(parts):
+        return [None] * len(outlines_px)
+    boxes = shapely.bounds(parts)
+    sizes_px = (boxes[:, 2:] - boxes[:, :2]).max(axis=1)
+    if sight.surface.has_relief:
+        # A straight edge in the picture bends on the ground.
+        parts = shapely.segmentize(parts, np.maximum(sizes_px / (2 * _OUTLINE_RAYS), 1))
+    rings, part_of_ring = shapely.get_rings(parts, return_index=True)
+    pixels, ring = shapely.get_coordinates(rings, return_index=True)
+    depths, part = sight.rough_depths(pixels), part_of_ring[ring]
+    smooth = np.abs(np.diff(depths)) < _largest_step_m(sight, sizes_px[part], _OUTLINE_RAYS, depths)[1:]
+    for broken in np.unique(part[1:][~smooth & (np.diff(ring) == 0)]):
+        own = slice(*np.searchsorted(part, [broken, broken + 1]))
+        pixels[own], depths[own] = _onto_main_slope(sight, parts[broken], pixels[own], depths[own])
+    places = np.column_stack(sight.camera.unproject(pixels, depths)[:2])
+    grounded = np.bincount(part, np.isnan(depths)) == 0
+    cast = shapely.polygons(shapely.linearrings(np.nan_to_num(places), indices=ring), indices=part_of_ring)[grounded]
+    crossed = ~shapely.is_valid(cast)
+    cast[crossed] = shapely.make_valid(cast[crossed], method="structure", keep_collapsed=False)
+    groups = np.split(cast, np.searchsorted(owners[grounded], np.arange(1, len(outlines_px))))
+    whole = (group[0] if len(group) == 1 else areas_of(shapely.union_all(group)) for group in groups)
+    return [shape if shape.area else None for shape in whole]

@@ -1,7 +1,7 @@
-"""Projecting an outline on the ground into a picture, where it becomes a box."""
+"""Projecting an outline on the ground into a picture, where it becomes a box and the outline of what is visible."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import sqrt
 
 import numpy as np
@@ -11,13 +11,17 @@ from shapely.geometry.base import BaseGeometry
 from yaop.arrays import Bools, Floats
 from yaop.geometry.box_casting import box_lattices
 from yaop.geometry.frame import LocalFrame
+from yaop.geometry.mending import areas_of
+from yaop.geometry.sampling import Box, sampled_region
 from yaop.geometry.sight import Sight
 from yaop.geometry.surface import Surface
 
-Box = tuple[float, float, float, float]
-
 _BORDER_POINTS = 33
 """Where the picture cuts an outline, this many points along each of its edges are tested against the outline."""
+_CELLS_ACROSS = 96
+"""A visible outline is found on a grid of this many cells along its longer side, each from 0.25 to 1 pixel wide."""
+_PRECISION_PX = 0.1
+"""Projected boxes and outlines are rounded to this, so that every machine stores the same numbers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,8 @@ class Appearance:
     """The fraction of the outline's area that is in the frame and not hidden."""
     area_px: float
     """The area that the visible part covers in the picture."""
+    edge_px: Floats = field(compare=False, repr=False)
+    """The pixel positions of the visible points on the outline's edge."""
 
 
 def drape(surface: Surface, outline: BaseGeometry, samples: int = 2500) -> Draped:
@@ -91,9 +97,45 @@ def appearance(sight: Sight, draped: Draped, shown: Callable[[Floats], Bools] | 
     facing = np.einsum("ij,ij->i", draped.patches[inner], camera.eye - local[:count][inner])
     area_px = camera.focal_px**2 * (np.maximum(facing, 0) / depths[:count][inner] ** 3).sum()
     x, y = reached.T
-    return Appearance(
-        (float(x.min()), float(y.min()), float(x.max()), float(y.max())), float(inner.mean()), float(area_px)
-    )
+    box = float(x.min()), float(y.min()), float(x.max()), float(y.max())
+    return Appearance(box, float(inner.mean()), float(area_px), pixels[count:][seen[count:]])
+
+
+def rounded_box(box: Box) -> Box:
+    """Return a projected box as it is stored."""
+    x1, y1, x2, y2 = (round(corner, 1) for corner in box)
+    return x1, y1, x2, y2
+
+
+def rounded_outline(outline_px: BaseGeometry) -> BaseGeometry | None:
+    """Return a projected outline as it is stored, or None if it has no area."""
+    rounded = areas_of(shapely.set_precision(outline_px, _PRECISION_PX))
+    return rounded if rounded.area else None
+
+
+def visible_outline(
+    sight: Sight, outline: BaseGeometry, seen: Appearance, shown: Callable[[Floats], Bools] | None = None
+) -> BaseGeometry | None:
+    """Return the part of an appearance's box whose rays meet the ground inside the outline, or None if none do.
+
+    Rays find the true silhouette where a ridge hides a part, which projecting the outline's corners would not.
+    """
+    x1, y1, x2, y2 = box = rounded_box(seen.box)
+    if x1 == x2 or y1 == y2:
+        return None
+    # A prepared geometry must not be shared between threads, so each call has its own.
+    ground = shapely.from_wkb(outline.wkb)
+    shapely.prepare(ground)
+
+    def inside(pixels: Floats) -> Bools:
+        lon, lat, _ = sight.camera.unproject(pixels, sight.rough_depths(pixels))
+        found = np.asarray(shapely.contains_xy(ground, lon, lat))
+        if shown:
+            found[found] = shown(pixels[found])
+        return found
+
+    cell_px = min(max(max(x2 - x1, y2 - y1) / _CELLS_ACROSS, 0.25), 1.0)
+    return rounded_outline(sampled_region(inside, box, cell_px, seen.edge_px))
 
 
 def _border(width_px: int, height_px: int) -> Floats:

@@ -170,6 +170,10 @@ class Site(Row, frozen=True, kw_only=True):
     """True if it was deleted from its inventory. It is kept only because visits, views or boxes refer to it."""
     inventories: tuple[str, ...] | None = None
     """The files that list it, each as a JSON array of the absolute path and the layer that was asked for."""
+    outlined_by: str | None = None
+    """The model that drew the outline of a site that is not from an inventory."""
+    outline_accepted: bool | None = None
+    """True if a person drew or accepted such an outline. With neither field, it is an estimate from a box."""
 
 
 class Visit(Row, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from tests.capture.scenes import degrees, outline, rendered_dataset
 from yaop.curation.label_boxes import corners_of
 from yaop.curation.labelling.proposals import accept_proposals
 from yaop.curation.labelling.site_editing import outline_site, record_visit, remove_site
-from yaop.curation.labelling.undoing import undo_last_action
+from yaop.curation.undoing import undo_last_action
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import open_dataset
 from yaop.dataset.truth_selection import truth_of
@@ -42,7 +42,7 @@ def true_boxes(surveyed):
 
 
 def draw(folder, surveyed, image, number=1):
-    label = replace(true_boxes(surveyed)[image], id=number, origin="drawn", site_id=None)
+    label = replace(true_boxes(surveyed)[image], id=number, origin="drawn", site_id=None, outline=None)
     with edit_dataset(folder) as dataset:
         dataset.labels = dataset.labels.upsert([label])
     return label

@@ -1,33 +1,29 @@
-"""Change sites while labelling: outline one from a box, record a visit, or remove one."""
+"""Change sites while labelling: outline one from a label, record a visit, or remove one."""
 
 import os
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import get_args
 
-import numpy as np
 import shapely
 from msgspec.structs import replace
+from shapely.geometry.base import BaseGeometry
 
 from yaop.curation.field.vocabulary import reason_in
-from yaop.curation.label_boxes import corners_of, without_unmapped
-from yaop.curation.labelling.edit_merging import site_for
-from yaop.curation.labelling.reviewing import mark_finished_images, points_of
-from yaop.curation.labelling.undoing import undoable_edit
+from yaop.curation.labelling.reviewing import mark_finished_images
 from yaop.curation.rule_notes import warn_of_unchosen_rule
+from yaop.curation.undoing import undoable_edit
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.projection import Projector
-from yaop.dataset.site_labels import SAME_IOU, outlines_of, project_sites
+from yaop.dataset.site_placing import SiteFinder, count_changed, place_labels
 from yaop.dataset.site_removal import withdraw_sites
+from yaop.dataset.site_shapes import CastLabel, Trust, cast_label, label_trust, site_trust
 from yaop.dataset.store import Dataset
 from yaop.dataset.visits import Recorded, append_visits
 from yaop.errors import InputError
 from yaop.formats.cells import date_readings, likely_days
-from yaop.geometry.box_math import iou
-from yaop.geometry.frame import LocalFrame, to_wkb
-from yaop.records.rows import Image, Label, Site, Visit, VisitStatus
-from yaop.records.table import Table
-from yaop.records.truth import boxes_of
+from yaop.geometry.frame import LocalFrame
+from yaop.records.rows import Label, Site, Visit, VisitStatus
 
 
 def site_named(dataset: Dataset, name: str) -> Site:
@@ -47,11 +43,6 @@ def _label(dataset: Dataset, label_id: int) -> Label:
     if label.origin == "unmapped":
         raise InputError(f"label {label_id} of {dataset} marks unmapped ground. Choose the box of a landslide.")
     return label
-
-
-def _new_site(dataset: Dataset, label: Label) -> Site:
-    site = site_for(label, dataset.images.by_id[label.image_id], dataset.categories.by_id[label.category_id].name)
-    return dataset.sites.by_id.get(site.id, site)
 
 
 def _link(dataset: Dataset, label: Label, site: Site) -> str:
@@ -93,7 +84,7 @@ def record_visit(
             site_id = site_named(dataset, subject).id
         else:
             label = _label(dataset, subject)
-            site_id = label.site_id or _link(dataset, label, _new_site(dataset, label))
+            site_id = label.site_id or _link(dataset, label, SiteFinder(dataset).new_site(label))
         visit = Visit(
             id="",
             site_id=site_id,
@@ -110,7 +101,7 @@ def record_visit(
 
 @dataclass(frozen=True)
 class Outlined:
-    """The result of outlining a site from a box."""
+    """The result of outlining a site from a label."""
 
     site: str
     name: str
@@ -120,60 +111,80 @@ class Outlined:
     """The number of existing boxes in other views that had no site, and now belong to this one."""
     moved_m: float
     """The distance between the site's earlier point or outline and its new outline."""
+    outlines_proposed: int = 0
+    """The number of accepted boxes in other views that were offered the outline."""
+    changed: int = 0
+    """The number of labels that were added, changed or removed."""
 
 
-def _outlined_already(dataset: Dataset, outline: shapely.Polygon) -> list[str]:
-    """Return the ids of the sites whose outline is much the same as this one."""
-    near = {site: shape for site, shape in outlines_of(dataset.sites).items() if outline.intersects(shape)}
-    return [site for site, shape in near.items() if (outline & shape).area >= SAME_IOU * (outline | shape).area]
-
-
-def _site_at(dataset: Dataset, label: Label, image: Image, outline: shapely.Polygon) -> Site:
-    """Return the label's own site, or else the site that is at its place, or else a new one."""
-    there = [site for site, point in points_of(dataset.sites).items() if outline.covers(point)]
-    aimed_at = dataset.sites.by_id.get(image.view.target) if image.view else None
-    centred = label.x1 <= image.width_px / 2 <= label.x2 and label.y1 <= image.height_px / 2 <= label.y2
-    # An image also shows other landslides, so the camera's site is meant only by a box in the middle or on its point.
-    if aimed_at and not aimed_at.withdrawn and (aimed_at.id in there or (centred and not there)):
-        there = [aimed_at.id]
-    found = [label.site_id] if label.site_id else _outlined_already(dataset, outline) + there
-    return dataset.sites.by_id[found[0]] if found else _new_site(dataset, label)
-
-
-def _require_no_double(dataset: Dataset, label: Label, site: Site, outline: shapely.Polygon) -> None:
+def _require_no_double(dataset: Dataset, cast: CastLabel, site: Site, at_place: list[str]) -> None:
     """Stop if the landslide would get two boxes: in this image, or in all others as two sites."""
-    if twins := [other for other in _outlined_already(dataset, outline) if other != site.id]:
-        name = dataset.sites.by_id[twins[0]].name
+    if at_place and site.id not in at_place:
+        name = dataset.sites.by_id[at_place[0]].name
         raise InputError(
             f'"{name}" already has its outline at this box, so the landslide would get two boxes in every view. '
             f'Outline "{name}" with this box, or undo or remove that site first.'
         )
-    boxes = dataset.labels.has("site_id", [site.id]) & dataset.labels.has("image_id", [label.image_id])
-    if label.site_id != site.id and any(other.state == "accepted" for other in dataset.labels.where(boxes)):
-        image = dataset.images.by_id[label.image_id]
-        raise InputError(f'{image.name} already has a box of "{site.name}". Outline that box, or make a new site.')
+    boxes = dataset.labels.has("site_id", [site.id]) & dataset.labels.has("image_id", [cast.image.id])
+    if cast.label.site_id != site.id and any(other.state == "accepted" for other in dataset.labels.where(boxes)):
+        raise InputError(f'{cast.image.name} already has a box of "{site.name}". Outline that box, or make a new site.')
 
 
-def _metres_between(outline: shapely.Polygon, site: Site) -> float:
+def _require_no_finer_outline(site: Site, label: Label) -> None:
+    """Stop if the site has an outline from an inventory or a person that this label is too weak to replace."""
+    if (trust := site_trust(site)) >= Trust.MODEL and trust > label_trust(label):
+        source = "from an inventory" if trust == Trust.INVENTORY else "that a person drew or accepted"
+        raise InputError(
+            f'"{site.name}" already has an outline {source}. '
+            "Keep it, or choose to replace the outline (overwrite=True in Python)."
+        )
+
+
+def _metres_between(outline: BaseGeometry, site: Site) -> float:
     if site.geometry is None:
         return 0.0
     frame = LocalFrame(outline.centroid.x, outline.centroid.y)
     return float(frame.in_metres(outline).distance(frame.in_metres(shapely.from_wkb(site.geometry))))
 
 
-def _link_existing_boxes(dataset: Dataset, proposals: list[Label]) -> int:
-    """Where a proposal matches a box with no site or a removed one, give that box the site and drop the proposal."""
-    labels, sites = dataset.labels, dataset.sites
-    loose = labels.has("site_id", [None, *sites.column("id")[sites.has("withdrawn", [True])]])
-    free = without_unmapped(labels.where(loose & ~labels.has("state", ["dismissed"])))
-    linked = {}
-    for proposal in proposals:
-        near = free.where(free.has("image_id", [proposal.image_id]) & free.has("category_id", [proposal.category_id]))
-        overlaps = iou(boxes_of(near).xyxy, np.array(corners_of(proposal)))
-        if overlaps.max(initial=0) >= SAME_IOU:
-            linked[proposal.id] = replace(near.rows[int(overlaps.argmax())], site_id=proposal.site_id)
-    dataset.labels = labels.without(linked).upsert(linked.values())
-    return len(linked)
+def outline_site_in(
+    dataset: Dataset,
+    label: int,
+    *,
+    site: str | None = None,
+    new: bool = False,
+    name: str | None = None,
+    overwrite: bool = False,
+) -> Outlined:
+    """Do `outline_site` in the tables of an open dataset. Outside an edit, this only tells what would happen.
+
+    If it raises `InputError`, it has changed nothing.
+    """
+    if new and site is not None:
+        raise InputError("a box outlines one site. Name a site or ask for a new one, but not both.")
+    box, before = replace(_label(dataset, label), state="accepted"), dataset.labels
+    if (cast := cast_label(Projector(dataset), box)) is None:
+        image = dataset.images.by_id[box.image_id]
+        cause = "the box shows no ground" if image.view else "the image has no camera"
+        raise InputError(
+            f"{image.name}: {cause}, so the box cannot be cast onto the terrain. "
+            "Use a view of the same ground that has terrain."
+        )
+    finder = SiteFinder(dataset)
+    if site is not None:
+        old = site_named(dataset, site)
+    else:
+        found = [] if new else [box.site_id] if box.site_id else finder.sites_at(cast)
+        old = dataset.sites.by_id[found[0]] if found else finder.new_site(box)
+    if not overwrite:
+        _require_no_finer_outline(old, box)
+    _require_no_double(dataset, cast, old, finder.outlined_at(cast))
+    name = (name or "").strip() or old.name
+    _link(dataset, box, replace(old, name=name))
+    placed = place_labels(dataset, [label], overwrite=True)
+    mark_finished_images(dataset, [box.image_id])
+    moved_m, changed = _metres_between(cast.ground, old), count_changed(before, dataset.labels, [old.id])
+    return Outlined(old.id, name, placed.proposed, placed.linked, moved_m, placed.outlines_proposed, changed)
 
 
 def outline_site(
@@ -187,39 +198,15 @@ def outline_site(
 ) -> Outlined:
     """Cast the label of this id onto the ground as a site's outline, and propose the site in all other views.
 
-    `site` is a site's id or name. By default it is the label's own, else one whose outline or point is at the box, else
-    the camera's if the box covers the image's middle, else a new one. An outline that came from an inventory is
-    replaced only with `overwrite`. No box that was drawn, accepted or dismissed moves.
+    The label's own outline is cast, or else the ellipse in its box. `site` is a site's id or name. By default it is the
+    label's own, else one whose outline or point is at the box, else the camera's if the box covers the image's middle,
+    else a new one. An outline from an inventory is replaced only with `overwrite`, and so is an accepted one by an
+    estimate. No box that was drawn, accepted or dismissed moves.
     """
-    if new and site is not None:
-        raise InputError("a box outlines one site. Name a site or ask for a new one, but not both.")
     with undoable_edit(folder, "Outline a site") as dataset:
-        box = _label(dataset, label)
-        image = dataset.images.by_id[box.image_id]
-        if (outline := Projector(dataset).outline_of(image, corners_of(box))) is None:
-            cause = "the box shows no ground" if image.view else "the image has no camera"
-            raise InputError(
-                f"{image.name}: {cause}, so the box cannot be cast onto the terrain. "
-                "Use a view of the same ground that has terrain."
-            )
-        if site is not None:
-            old = site_named(dataset, site)
-        else:
-            old = _new_site(dataset, box) if new else _site_at(dataset, box, image, outline)
-        if old.origin == "inventory" and outlines_of(Table.of(Site, [old])) and not overwrite:
-            raise InputError(
-                f'"{old.name}" has an outline from an inventory, which is finer than a box. '
-                "Keep it, or choose to replace the outline (overwrite=True in Python)."
-            )
-        _require_no_double(dataset, box, old, outline)
-        name = (name or "").strip() or old.name
-        drawn = replace(old, geometry=to_wkb(outline), origin="drawn", name=name, withdrawn=None)
-        _link(dataset, replace(box, state="accepted"), drawn)
-        proposals = project_sites(dataset, [old.id], proposed=True).labels
-        linked = _link_existing_boxes(dataset, proposals)
-        mark_finished_images(dataset, [image.id])
+        outlined = outline_site_in(dataset, label, site=site, new=new, name=name, overwrite=overwrite)
     warn_of_unchosen_rule(dataset)
-    return Outlined(old.id, name, len(proposals) - linked, linked, _metres_between(outline, old))
+    return outlined
 
 
 @dataclass(frozen=True)
