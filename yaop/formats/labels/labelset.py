@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 MAX_COORDINATE_PX = 1e9
 """No real image comes near this size, so a larger coordinate means a damaged file."""
+NOTHING_HERE = "nothing-here"
+"""The tag or class with which a person confirms, in another tool, that an image has no landslide."""
 
 
 class SourceImage(Struct, gc=False):
@@ -59,6 +61,10 @@ class SourceImage(Struct, gc=False):
     """Ground that nobody mapped or that has no data. It is in pixels of the declared size until the image is read."""
     footprint: bytes | None = None
     colouring: Colouring | None = None
+    sent_unlabelled: bool = False
+    """Whether the image was exported to be labelled in another tool."""
+    confirmed: bool = False
+    """Whether a person said in that tool that the image is finished, even if it has no labels."""
 
     @property
     def image_place(self) -> str:

@@ -71,7 +71,9 @@ def _unmapped(file: str, of_one_class: bool, ignored_values: list[int], no_data:
 
 def _patches_of(marked: Bools, most: int, file: str) -> list[_Patch]:
     import cv2
-    from shapely.affinity import translate
+    import shapely
+
+    from yaop.geometry.pixel_edges import pixel_polygons
 
     count, numbers, stats, _ = cv2.connectedComponentsWithStats(marked.view(np.uint8), connectivity=8)
     if count - 1 > most:
@@ -79,11 +81,16 @@ def _patches_of(marked: Bools, most: int, file: str) -> list[_Patch]:
             f"{file} does not look like a mask: it has more than {MAX_PATCHES:,} patches. "
             "Check that it is not a photo, or remove its specks."
         )
-    patches = []
-    for number, (x, y, width, height, area) in enumerate(stats[1:].tolist(), 1):
-        outline = translate(traced(numbers[y : y + height, x : x + width] == number), x, y)
-        patches.append(_Patch((x, y, x + width, y + height), area, outline_wkb(outline)))
-    return patches
+    # Polygons that touch at a corner are parts of one patch.
+    parts = pixel_polygons(marked)
+    x, y = shapely.get_coordinates(shapely.get_point(shapely.get_exterior_ring(parts), 0)).astype(int).T
+    order = np.argsort(owners := numbers[y, x] - 1, kind="stable")
+    outlines = np.asarray(shapely.multipolygons(parts[order], indices=owners[order]))
+    outlines = np.where(np.bincount(owners) == 1, shapely.get_geometry(outlines, 0), outlines)
+    return [
+        _Patch((x, y, x + width, y + height), area, outline_wkb(outline))
+        for (x, y, width, height, area), outline in zip(stats[1:].tolist(), outlines, strict=True)
+    ]
 
 
 def _layer_patches(mask: MaskValues, file: str) -> _Patches:
