@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from yaop.arrays import Ints, Pixels
+from yaop.detectors.inference.checked_detection import detect_checked
 from yaop.detectors.inference.detect_images import NO_CATEGORY, category_ids
 from yaop.detectors.protocol import Detector
 from yaop.detectors.recipe import FusionSettings
@@ -55,7 +56,7 @@ class FusedDetector:
     def detect(self, images: Sequence[Pixels]) -> Boxes:
         found = []
         for member, positions in zip(self.members, self._positions, strict=True):
-            boxes = member.detect(images)
+            boxes = detect_checked(member, images)
             if boxes.category_id.max(initial=0) >= len(positions):
                 raise InputError(f"{member.name} returned a class that {self.name} does not have. Number them from 0.")
             boxes = replace(boxes, category_id=positions[boxes.category_id])

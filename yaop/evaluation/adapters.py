@@ -1,16 +1,17 @@
-"""Read boxes from arrays, tensors, and the results of Ultralytics, transformers and torchvision.
+"""Read boxes and masks from arrays, tensors, and the results of Ultralytics, transformers and torchvision.
 
 None of those libraries is imported. Their objects are recognised by their attributes and keys.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from yaop.errors import InputError
+from yaop.evaluation.mask_arrays import boxes_of_masks, masks_of_segments, outlines_of_masks, unpadded_masks
 from yaop.formats.predictions.raw_predictions import Place, RawPredictions, numbers_or_names
 from yaop.geometry.box_math import from_centres
 from yaop.records.boxes import Boxes
@@ -56,7 +57,14 @@ def _from_table(values: Any, scored: bool) -> _Entry:
 
 
 def _from_mapping(found: Mapping[str, Any], scored: bool) -> _Entry:
+    if "segments_info" in found:
+        # transformers' post-processing of instances and of panoptic segments returns this form.
+        segments = found["segments_info"]
+        boxes = boxes_of_masks(masks_of_segments(found["segmentation"], segments), [one["score"] for one in segments])
+        return _Entry(boxes, np.array([one["label_id"] for one in segments]))
     xyxy = _array(found["boxes"])
+    if scored and "scores" not in found and xyxy.shape[-1:] != (4,):
+        return _from_table(xyxy, scored)
     if "class_labels" in found:
         # This is a transformers training target, whose boxes are normalised centres and sizes.
         xyxy = from_centres(xyxy.reshape(-1, 4)) * np.tile(_array(found["orig_size"])[::-1], 2)
@@ -79,15 +87,33 @@ def _entry(found: Any, scored: bool, by_name: bool) -> _Entry:
         return _Entry(boxes, np.array([found.names[int(one)] for one in numbers]) if named else numbers, found.path)
     if isinstance(found, list) and found and isinstance(found[0], Mapping):
         # A transformers pipeline returns this form.
-        corners = [[one["box"][side] for side in ("xmin", "ymin", "xmax", "ymax")] for one in found]
-        boxes = Boxes.of(corners, score=[one["score"] for one in found])
+        if "mask" in found[0]:
+            if any(one["score"] is None for one in found):
+                raise InputError("a map of classes has no scores. Give the model itself to `yaop.predict`.")
+            boxes = boxes_of_masks([one["mask"] for one in found], [one["score"] for one in found])
+        else:
+            corners = [[one["box"][side] for side in ("xmin", "ymin", "xmax", "ymax")] for one in found]
+            boxes = Boxes.of(corners, score=[one["score"] for one in found])
         return _Entry(boxes, np.array([one["label"] for one in found]))
     return _from_table(found, scored)
 
 
-def _checked_entry(found: Any, where: str, scored: bool, by_name: bool) -> _Entry:
+def _with_masks(boxes: Boxes, found: Any) -> Boxes:
+    """Give the boxes the masks that came beside them, if any did."""
+    # A transformers training target has masks of the size of the model's input, which do not fit its boxes' image.
+    if isinstance(found, Mapping) and found.get("masks") is not None and "class_labels" not in found:
+        return replace(boxes, outline=outlines_of_masks(found["masks"], len(boxes)))
+    if hasattr(found, "orig_shape") and getattr(found, "masks", None) is not None:
+        return replace(boxes, outline=outlines_of_masks(unpadded_masks(found.masks.data, found.orig_shape), len(boxes)))
+    return boxes
+
+
+def _checked_entry(found: Any, where: str, scored: bool, by_name: bool, outlines: bool) -> _Entry:
     try:
         entry = _entry(found, scored, by_name)
+        entry = replace(
+            entry, boxes=_with_masks(entry.boxes, found) if outlines else replace(entry.boxes, outline=None)
+        )
     except KeyError as error:
         raise InputError(f"{where} has no {error}.") from None
     except InputError as error:
@@ -118,16 +144,18 @@ def _places(source: str, keys: list[Any], sizes: list[int]) -> Place:
     return place
 
 
-def gather(per_image: PerImage, source: str, *, scored: bool, by_name: bool = False) -> PerImageBoxes:
+def gather(
+    per_image: PerImage, source: str, *, scored: bool, by_name: bool = False, outlines: bool = True
+) -> PerImageBoxes:
     """Join the boxes of all images. With `by_name`, Ultralytics' classes are taken by name instead of by number."""
     one_image = getattr(per_image, "ndim", 0) == 2 or hasattr(per_image, "orig_shape")
-    if one_image or (isinstance(per_image, Mapping) and "boxes" in per_image):
+    if one_image or (isinstance(per_image, Mapping) and per_image.keys() & {"boxes", "segments_info"}):
         per_image = [per_image]
     if not isinstance(per_image, Iterable):
         raise InputError(f"the {source} must be a path, or one entry for each image, not {type(per_image).__name__}.")
     keyed = isinstance(per_image, Mapping)
     pairs = per_image.items() if isinstance(per_image, Mapping) else enumerate(per_image)
-    entries = {key: _checked_entry(found, f"{source}[{key!r}]", scored, by_name) for key, found in pairs}
+    entries = {key: _checked_entry(found, f"{source}[{key!r}]", scored, by_name, outlines) for key, found in pairs}
     if not entries and not scored:
         raise InputError(f"the {source} has no images, so there is nothing to score against.")
     sizes = [len(entry.boxes) for entry in entries.values()]

@@ -12,6 +12,7 @@ from yaop.formats.labels import assembly
 from yaop.formats.predictions.checks import require_boxes, require_pixels
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.class_names import class_key
+from yaop.records.outline_column import Outlines
 from yaop.records.rows import Category, Image
 from yaop.records.table import Table
 from yaop.records.truth import Truth
@@ -23,6 +24,8 @@ IN_MEMORY = "the given labels"
 def truth_of_boxes(labels: Boxes, image_ids: Ints, classes: Mapping[int, str]) -> Truth:
     """Return a truth with these labels, on images that have only ids."""
     unknown = np.zeros(len(image_ids), np.int64)
+    if labels.outline is not None:
+        labels = replace(labels, outline=Outlines.of_shapes(labels.shapes))
     names = [f"image {image_id}" for image_id in image_ids.tolist()]
     return Truth(
         IN_MEMORY,
@@ -67,12 +70,14 @@ def _shared_classes(parts: Sequence[PerImageBoxes], boxes: list[Boxes]) -> tuple
     return numbered, dict(shared.values()) or {0: "all"}
 
 
-def per_image_inputs(truth: PerImage, sources: Sequence[PerImage]) -> tuple[Truth, list[Predictions]]:
+def per_image_inputs(
+    truth: PerImage, sources: Sequence[PerImage], outlines: bool = True
+) -> tuple[Truth, list[Predictions]]:
     """Return the truth and each detector's predictions, where both come with one entry for each image."""
-    parts = [gather(truth, "truth", scored=False)]
+    parts = [gather(truth, "truth", scored=False, outlines=outlines)]
     boxes = [parts[0].raw.boxes]
     for source in sources:
-        parts.append(gather(source, "predictions", scored=True))
+        parts.append(gather(source, "predictions", scored=True, outlines=outlines))
         boxes.append(_in_truth_order(parts[0], parts[-1], isinstance(truth, Mapping) and isinstance(source, Mapping)))
     for part in parts:
         require_boxes(part.raw.boxes, part.raw.place)

@@ -93,7 +93,7 @@ def fuse_predictions(
 def _warn_of_diluted_scores(members: Sequence[Predictions], iou: float) -> None:
     """Warn if a detector with no threshold has so many weak duplicates that averaging ruins its confident boxes."""
     for member in (member for member in members if member.min_score is None):
-        alone = weighted_boxes_fusion([member.boxes], iou=iou)
+        alone = weighted_boxes_fusion([replace(member.boxes, outline=None)], iou=iou)
         sure = member.boxes.score >= DEFAULT_MIN_SCORE
         lost = int((alone.boxes.score[alone.cluster_of[0][sure]] < DEFAULT_MIN_SCORE / 2).sum())
         if lost > sure.sum() / 10:

@@ -58,6 +58,7 @@ def raw_predictions_of(
     classes: Classes | None = None,
     columns: str | None = None,
     in_order: bool = False,
+    outlines: bool = True,
 ) -> RawPredictions:
     """Return a source's boxes unchecked, for a caller that must see its names before it calls `load_predictions`.
 
@@ -66,12 +67,14 @@ def raw_predictions_of(
     if isinstance(source, RawPredictions):
         return source
     if isinstance(source, str | os.PathLike):
-        return read_raw_predictions(Path(source), columns)
+        return read_raw_predictions(Path(source), columns, outlines=outlines)
     if isinstance(source, Predictions | Boxes):
         given = Predictions(source) if isinstance(source, Boxes) else source
-        place = entries_of("predictions")
-        return RawPredictions(given.boxes, place, min_score=given.min_score, model=given.model, ran_on=given.ran_on)
-    found = gather(source, "predictions", scored=True, by_name=images is not None and classes is None)
+        boxes, place = given.boxes if outlines else replace(given.boxes, outline=None), entries_of("predictions")
+        return RawPredictions(boxes, place, min_score=given.min_score, model=given.model, ran_on=given.ran_on)
+    found = gather(
+        source, "predictions", scored=True, by_name=images is not None and classes is None, outlines=outlines
+    )
     return _tied_to_images(found, images, in_order)
 
 
@@ -81,13 +84,15 @@ def load_predictions(
     *,
     classes: Classes | None = None,
     columns: str | None = None,
+    outlines: bool = True,
 ) -> Predictions:
     """Return a detector's checked boxes on these images, in pixels and with the images' and classes' own ids.
 
     `classes` names the source's class numbers in order. `columns` describes text files, as in `class,score,x,y,w,h`.
-    If `images` is a `Truth`, its labels are used to notice class numbers that are in the wrong order.
+    If `images` is a `Truth`, its labels are used to notice class numbers that are in the wrong order. Code that
+    needs only boxes turns `outlines` off, so that none is read or checked.
     """
-    raw = raw_predictions_of(source, images, classes=classes, columns=columns)
+    raw = raw_predictions_of(source, images, classes=classes, columns=columns, outlines=outlines)
     return checked(with_keepers_images(raw, images), images, classes)
 
 
@@ -97,11 +102,13 @@ def read_predictions(
     *,
     classes: Classes | None = None,
     columns: str | None = None,
+    outlines: bool = True,
 ) -> Predictions:
     """Read a file's predictions, in its order and with the ids of `truth`. Without `truth`, the file must have ids.
 
     `classes` names the file's class numbers in order. `columns` describes text files, as in `class,score,x,y,w,h`.
+    Without `outlines`, only the boxes are read.
     """
     if truth is None:
-        return checked(read_raw_predictions(Path(path), columns, by_name=False), None)
-    return load_predictions(path, truth, classes=classes, columns=columns)
+        return checked(read_raw_predictions(Path(path), columns, by_name=False, outlines=outlines), None)
+    return load_predictions(path, truth, classes=classes, columns=columns, outlines=outlines)

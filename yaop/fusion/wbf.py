@@ -7,6 +7,7 @@ import numpy as np
 
 from yaop.arrays import Bools, Floats, Ints
 from yaop.fusion.clustering import Clusters, cluster_boxes
+from yaop.fusion.outline_votes import fused_outlines
 from yaop.geometry.ordering import order_by
 from yaop.records.boxes import Boxes
 
@@ -56,7 +57,7 @@ def weighted_boxes_fusion(
 
     `vote_from` has a confidence threshold for each detector. A box below it affects its cluster's confidence only if it
     is that detector's best box there. Otherwise dozens of faint boxes around one landslide would outvote a confident
-    one.
+    one. The same boxes vote on the cluster's outline.
     """
     boxes, sizes = Boxes.join(members), [len(member) for member in members]
     weight = np.ones(len(members)) if weights is None else np.divide(weights, np.mean(weights))
@@ -72,5 +73,6 @@ def weighted_boxes_fusion(
         # Without the limit, several boxes from a heavily weighted detector could lift a cluster above the highest
         # score.
         score=np.minimum(confidence, boxes.score.max(initial=1.0)),
+        outline=fused_outlines(boxes, clusters, score, votes),
     )
     return Fused(fused, np.split(clusters.cluster_of, np.cumsum(sizes))[:-1])

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -105,6 +105,28 @@ class Boxes:
     def shapes(self) -> Objects:
         """Each box's outline as a Shapely shape, or None. To read only some, choose the boxes first."""
         return np.full(len(self), None) if self.outline is None else self.outline.shapes
+
+    def moved(
+        self, *, swap: bool = False, scale: ArrayLike = 1, shift: ArrayLike = 0, size_px: ArrayLike | None = None
+    ) -> "Boxes":
+        """Return the boxes and their outlines in the pixels of another image. Each area becomes that of the new box.
+
+        In this order, x and y are swapped, multiplied by `scale` (a negative one mirrors), added to `shift`, and cut to
+        the width and height `size_px`. Each is one pair of x and y, or a pair for each box. A mask stays a mask if it
+        moves by whole pixels and `size_px` is given, and is traced otherwise.
+        """
+        scale, shift, size = (
+            np.broadcast_to(np.asarray(pair, np.float64), (len(self), 2))
+            for pair in (scale, shift, 0 if size_px is None else size_px)
+        )
+        corners = self.xyxy.reshape(-1, 2, 2)[..., :: -1 if swap else 1] * scale[:, None] + shift[:, None]
+        corners = np.where(scale[:, None] < 0, corners[:, ::-1], corners)
+        xyxy, outline = (corners if size_px is None else corners.clip(0, size[:, None])).reshape(-1, 4), self.outline
+        if outline is not None:
+            from yaop.records.outline_moving import moved_outlines
+
+            outline = moved_outlines(outline, swap, scale, shift, None if size_px is None else size)
+        return replace(self, xyxy=xyxy, area=(xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1), outline=outline)
 
     def on(self, images: Table[Image]) -> "Boxes":
         """Return those of the boxes that are on these images."""

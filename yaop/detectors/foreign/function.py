@@ -3,9 +3,9 @@
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,15 @@ import numpy as np
 
 from yaop.arrays import Floats, Pixels
 from yaop.errors import InputError, counted
+from yaop.evaluation.mask_arrays import outlines_of_masks
 from yaop.formats.predictions.checks import entries_of, require_boxes, require_pixels
 from yaop.records.boxes import Boxes
 
 DetectFunction = Callable[[list[Pixels]], Any]
-"""A function that takes RGB images, and returns for each an N by 6 array of x1, y1, x2, y2, score and class."""
+"""A function that takes RGB images, and returns for each an N by 6 array of x1, y1, x2, y2, score and class.
+
+With outlines, it returns for each image a dict of such `boxes` and of `masks`, which is N by height by width.
+"""
 
 
 @contextmanager
@@ -53,9 +57,14 @@ class FunctionDetector:
         def refusal(cause: str) -> InputError:
             return InputError(
                 f"{self.name}, image {index + 1} of a batch: {cause}. "
-                "Return for each image an N×6 array: x1, y1, x2, y2 in pixels, score, class from 0."
+                "Return for each image an N×6 array: x1, y1, x2, y2 in pixels, score, class from 0. "
+                'With outlines, return a dict of such "boxes" and of "masks" (N×H×W).'
             )
 
+        if isinstance(result, Mapping):
+            if "boxes" not in result or result.keys() - {"boxes", "masks"}:
+                raise refusal(f"it returned a dict with the keys {list(result)}")
+            result = result["boxes"]
         try:
             rows = np.array(result.tolist() if hasattr(result, "tolist") else result, dtype=np.float64)
         except (TypeError, ValueError):
@@ -68,6 +77,16 @@ class FunctionDetector:
             raise refusal(f"the row {rows[odd][0].tolist()} has a class that is not 0, 1, 2, ...")
         return rows
 
+    def _boxes(self, result: Any, index: int) -> Boxes:
+        rows = self._rows(result, index)
+        boxes = Boxes.of(rows[:, :4], image_id=index, category_id=rows[:, 5], score=rows[:, 4])
+        if not isinstance(result, Mapping) or result.get("masks") is None:
+            return boxes
+        try:
+            return replace(boxes, outline=outlines_of_masks(result["masks"], len(boxes)))
+        except InputError as error:
+            raise InputError(f"{self.name}, image {index + 1} of a batch: {error}") from None
+
     def detect(self, images: Sequence[Pixels]) -> Boxes:
         with _users_code(self.name, self.import_path):
             # The function may change its images, and the next tile, flip or member of a fusion shares their memory.
@@ -78,9 +97,7 @@ class FunctionDetector:
                 f"{self.name} returned {counted(len(results), 'result')} for {counted(len(images), 'image')}. "
                 "Return a list with one array for each image."
             )
-        parts = [self._rows(result, index) for index, result in enumerate(results)]
-        rows, image = np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-        boxes = Boxes.of(rows[:, :4], image_id=image, category_id=rows[:, 5], score=rows[:, 4])
+        boxes = Boxes.join([self._boxes(result, index) for index, result in enumerate(results)])
         place = entries_of(self.name)
         require_boxes(boxes, place)
         require_pixels(boxes, place)

@@ -14,6 +14,7 @@ from yaop.detectors.networks.device import Device
 from yaop.detectors.networks.ultralytics_import import ultralytics, ultralytics_contained
 from yaop.detectors.quiet_libraries import only_errors_from
 from yaop.errors import InputError
+from yaop.evaluation.mask_arrays import outlines_of_masks, unpadded_masks
 from yaop.records.boxes import Boxes
 
 
@@ -47,5 +48,10 @@ class UltralyticsDetector:
             bgr = np.ascontiguousarray(image[..., ::-1])
             (result,) = self._model.predict(bgr, conf=SCORE_FLOOR, device=self.device.place, verbose=False)
             found = result.boxes.cpu().numpy()
-            parts.append(Boxes.of(found.xyxy, image_id=index, category_id=found.cls, score=found.conf))
+            boxes = Boxes.of(found.xyxy, image_id=index, category_id=found.cls, score=found.conf)
+            if result.masks is not None:
+                # Its own option `retina_masks` would hold 300 masks of the image's size in memory at once.
+                masks = unpadded_masks(result.masks.data, image.shape[:2])
+                boxes = replace(boxes, outline=outlines_of_masks(masks, len(boxes)))
+            parts.append(boxes)
         return Boxes.join(parts)

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from yaop.arrays import Ints, Pixels
+from yaop.detectors.inference.checked_detection import detect_checked
 from yaop.detectors.inference.seen_images import seen_marks
 from yaop.detectors.likeness import thumbnail
 from yaop.detectors.protocol import Detector
@@ -109,7 +110,7 @@ def detect_images(detector: Detector, source: ImageSet, *, raw: bool = False) ->
     batches, parts = _batches(images.rows), []
     for batch, pixels in zip(track(batches, detector.name), _decoded(batches, paths, images.rows, raw), strict=True):
         try:
-            found = detector.detect(pixels)
+            found = detect_checked(detector, pixels)
         except InputError as error:
             raise InputError(f"{error}\nThe batch of images starts with {images.rows[batch.start].name}.") from None
         parts.append(replace(found, image_id=found.image_id + batch.start))

@@ -1,11 +1,12 @@
 """Test-time augmentation: running a detector on mirrored and turned copies of each image, and fusing the boxes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from yaop.arrays import Pixels
+from yaop.detectors.inference.checked_detection import detect_checked
 from yaop.detectors.protocol import Wrapper
 from yaop.errors import InputError
 from yaop.fusion.methods import fuse_boxes
@@ -35,12 +36,11 @@ def _flipped(image: Pixels, flip: int) -> Pixels:
 
 
 def _unflipped(boxes: Boxes, images: Sequence[Pixels], flip: int) -> Boxes:
-    xyxy = boxes.xyxy[:, [1, 0, 3, 2]] if flip & _DIAGONAL else boxes.xyxy.copy()
+    mirrored = np.array([flip & _ACROSS, flip & _DOWN], bool)
     sizes = np.array([image.shape[1::-1] for image in images])[boxes.image_id]
-    for axis, mirrored in enumerate((flip & _ACROSS, flip & _DOWN)):
-        if mirrored:
-            xyxy[:, [axis, axis + 2]] = sizes[:, [axis]] - xyxy[:, [axis + 2, axis]]
-    return replace(boxes, xyxy=xyxy)
+    # Masks need the size of their image. Boxes alone are not cut to it, since a detector may let them overhang.
+    size_px = None if boxes.outline is None else sizes
+    return boxes.moved(swap=bool(flip & _DIAGONAL), scale=1 - 2 * mirrored, shift=sizes * mirrored, size_px=size_px)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,9 @@ class Flipped(Wrapper):
 
     def detect(self, images: Sequence[Pixels]) -> Boxes:
         looks = [
-            Predictions(_unflipped(self.inner.detect([_flipped(image, flip) for image in images]), images, flip))
+            Predictions(
+                _unflipped(detect_checked(self.inner, [_flipped(image, flip) for image in images]), images, flip)
+            )
             for flip in range(self.flips)
         ]
         return fuse_boxes(looks, "wbf-best", iou=_FUSION_IOU, weights=None)

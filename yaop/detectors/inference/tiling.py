@@ -9,10 +9,12 @@ from math import ceil
 import numpy as np
 
 from yaop.arrays import Bools, Ints, Pixels
+from yaop.detectors.inference.checked_detection import detect_checked
+from yaop.detectors.inference.tile_outlines import join_outlines
 from yaop.detectors.protocol import Detector, Wrapper
 from yaop.errors import InputError
 from yaop.fusion.clustering import cluster_boxes
-from yaop.geometry.box_math import clip
+from yaop.geometry.box_math import area
 from yaop.progress import log, track
 from yaop.records.boxes import Boxes
 
@@ -33,7 +35,7 @@ def _starts(length_px: int, tile_px: int) -> Ints:
     return np.linspace(0, max(length_px - tile_px, 0), steps + 1).round().astype(np.int64)
 
 
-def _merge_tiles(boxes: Boxes, cut: Bools) -> Boxes:
+def _merge_boxes(boxes: Boxes, cut: Bools) -> Boxes:
     """Return one box for each object: its best uncut box, or else the union of its confident pieces."""
     # A cut box ranks lower. The 8th power keeps the order, and stops weaker boxes from moving a cluster's mean box.
     rank = (boxes.score * np.where(cut, 0.5, 1)) ** 8
@@ -43,26 +45,38 @@ def _merge_tiles(boxes: Boxes, cut: Bools) -> Boxes:
     xyxy = boxes.xyxy[clusters.best]
     np.minimum.at(xyxy[:, :2], clusters.cluster_of[piece], boxes.xyxy[piece, :2])
     np.maximum.at(xyxy[:, 2:], clusters.cluster_of[piece], boxes.xyxy[piece, 2:])
-    return Boxes.of(xyxy, category_id=boxes.category_id[clusters.best], score=boxes.score[clusters.best])
+    return replace(boxes[clusters.best], xyxy=xyxy, area=area(xyxy))
+
+
+def _merge_tiles(boxes: Boxes, tiles: Ints, cut: Bools, size_px: tuple[int, int]) -> Boxes:
+    """Return one box for each object. `tiles` has the corners of each box's tile."""
+    if not (outlined := boxes.has_outline).any():
+        return _merge_boxes(boxes, cut)
+    joined = join_outlines(boxes[outlined], tiles[outlined], cut[outlined], size_px)
+    # A box with no outline is dropped if it repeats a better one that has an outline.
+    rest = _merge_boxes(Boxes.join([joined, boxes[~outlined]]), np.append(np.zeros(len(joined), bool), cut[~outlined]))
+    return Boxes.join([joined, rest[~rest.has_outline]])
 
 
 def detect_tiled(detector: Detector, window: Window, size_px: tuple[int, int], tile_px: int) -> Boxes:
-    """Return the boxes in one image of this width and height. Only a few tiles are in memory at a time."""
+    """Return the boxes and outlines in one image of this width and height. Few tiles are in memory at once."""
     if tile_px < MIN_TILE_PX:
         raise InputError(f"--tile must be at least {MIN_TILE_PX} px, or 0 for no tiles, but it is {tile_px}.")
     corners = np.array(list(product(*(_starts(side, tile_px) for side in size_px[::-1]))))[:, ::-1]
-    parts, cuts = [], [np.empty(0, bool)]
+    parts, cuts, origins = [], [np.empty(0, bool)], [np.empty((0, 2), np.int64)]
     firsts = range(0, len(corners), _BATCH)
     for first in track(firsts, "Tiles") if len(corners) > 200 else firsts:
         tiles = [(corner, tile) for corner in corners[first : first + _BATCH] if (tile := window(*corner)) is not None]
         if tiles:
-            found = detector.detect([tile for _, tile in tiles])
+            found = detect_checked(detector, [tile for _, tile in tiles])
             origin = np.array([corner for corner, _ in tiles])[found.image_id]
             before = (found.xyxy[:, :2] < _EDGE * tile_px) & (origin > 0)
             beyond = (found.xyxy[:, 2:] > (1 - _EDGE) * tile_px) & (origin + tile_px < size_px)
             cuts.append((before | beyond).any(axis=1))
-            parts.append(replace(found, xyxy=clip(found.xyxy + np.tile(origin, 2), *size_px)))
-    return _merge_tiles(Boxes.join(parts), np.concatenate(cuts))
+            origins.append(origin)
+            parts.append(replace(found, image_id=np.zeros_like(found.image_id)).moved(shift=origin, size_px=size_px))
+    origin = np.concatenate(origins)
+    return _merge_tiles(Boxes.join(parts), np.hstack([origin, origin + tile_px]), np.concatenate(cuts), size_px)
 
 
 @cache

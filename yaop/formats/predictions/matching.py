@@ -170,17 +170,17 @@ def _require_same_order(boxes: Boxes, truth: Truth, place: str) -> None:
 
 def _in_pixels(boxes: Boxes, truth: ImageSet) -> Boxes:
     images = truth.images.upsert(truth.left_out)
-    sizes = np.column_stack([images.column("width_px"), images.column("height_px")] * 2)
+    sizes = np.column_stack([images.column("width_px"), images.column("height_px")])
     # Normalised boxes on an unknown image are left as they are, and `require_known` refuses them.
-    known, xyxy = np.isin(boxes.image_id, images.column("id")), boxes.xyxy.copy()
+    known, scale = np.isin(boxes.image_id, images.column("id")), np.ones((len(boxes), 2))
     sizes = sizes[np.searchsorted(images.column("id"), boxes.image_id[known])]
     if not sizes.all():
         raise InputError(
             f"the boxes are normalised, and {truth.name} does not give the image sizes that turn them into pixels. "
             "Name the folder of its images with --images."
         )
-    xyxy[known] *= sizes
-    return Boxes.of(xyxy, image_id=boxes.image_id, category_id=boxes.category_id, score=boxes.score)
+    scale[known] = sizes
+    return boxes.moved(scale=scale)
 
 
 def matched(raw: RawPredictions, truth: ImageSet, classes: list[str] | None) -> Boxes:

@@ -17,7 +17,7 @@ def _holds_only_predictions(path: Path) -> bool:
         read_json(path, list[msgspec.Raw])
     elif not has_only_prediction_columns(path):
         return False
-    return bool(read_raw_predictions(path, by_name=False))
+    return bool(read_raw_predictions(path, by_name=False, outlines=False))
 
 
 def _holds_only_notes(path: Path) -> bool:

@@ -10,11 +10,12 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from yaop import atomic
-from yaop.errors import InputError
+from yaop.errors import InputError, counted
 from yaop.formats.bounded_parquet import require_bounded
 from yaop.formats.cells import parse_number
 from yaop.formats.predictions.checks import entries_of
 from yaop.formats.predictions.notes import Notes, replacing_with_notes, with_notes
+from yaop.formats.predictions.outline_columns import OUTLINE_SCHEMA, outline_columns, with_outline_columns
 from yaop.formats.predictions.raw_predictions import (
     BOX_FORMS,
     CENTRE_AND_SIZE,
@@ -29,6 +30,7 @@ from yaop.formats.predictions.raw_predictions import (
 )
 from yaop.formats.sheets import heading_key, read_columns, write_csv
 from yaop.formats.text import require_size
+from yaop.progress import log
 from yaop.records.boxes import Boxes
 
 MAX_ROWS = 50_000_000
@@ -112,7 +114,7 @@ def _arrow_columns(table: pa.Table, path: Path, place: Place) -> Columns:
     return columns
 
 
-def read_parquet(path: Path, *, by_name: bool) -> RawPredictions:
+def read_parquet(path: Path, *, by_name: bool, outlines: bool) -> RawPredictions:
     """Read a Parquet file of predictions. Without `by_name`, yaop's own files keep their ids."""
     place = entries_of(path, "row")
     try:
@@ -126,12 +128,16 @@ def read_parquet(path: Path, *, by_name: bool) -> RawPredictions:
             if not all(map(pa.types.is_primitive, schema.types)):
                 require_bounded(path, max_values=4 * MAX_ROWS)
             columns = _arrow_columns(file.read(list(filter(meaning, schema.names))), path, place)
+            raw = from_columns(columns, path, place)
+            if outlines and {"outline_wkb", "mask_counts"} & set(schema.names):
+                table = file.read([name for name in OUTLINE_SCHEMA.names if name in schema.names])
+                raw.boxes = with_outline_columns(raw.boxes, table, place)
         notes = msgspec.json.decode((schema.metadata or {}).get(_NOTES_KEY, b"{}"), type=Notes)
     except (pa.ArrowException, OSError, UnicodeDecodeError, msgspec.DecodeError) as error:
         raise InputError(
             f"{path} is not a readable Parquet file of predictions: {error}. Copy it again, or predict again."
         ) from None
-    return with_notes(from_columns(columns, path, place), notes, by_name=by_name)
+    return with_notes(raw, notes, by_name=by_name)
 
 
 def _read_plain_csv(path: Path) -> RawPredictions | None:
@@ -191,7 +197,7 @@ def has_only_prediction_columns(path: Path) -> bool:
 
     try:
         if path.suffix.lower() == ".parquet":
-            return all(map(meaning, pq.read_schema(path).names))
+            return all(meaning(name) or name in OUTLINE_SCHEMA.names for name in pq.read_schema(path).names)
         with csv.open_csv(path) as opened:
             return all(map(meaning, opened.schema.names))
     except (pa.ArrowException, OSError, UnicodeDecodeError):
@@ -205,7 +211,7 @@ def _own_columns(boxes: Boxes) -> Columns:
 
 def write_parquet(path: Path, boxes: Boxes, notes: Notes) -> None:
     """Write a Parquet file. It is uncompressed, because floats hardly compress and plain ones are read fastest."""
-    table = pa.table(_own_columns(boxes), metadata={_NOTES_KEY: msgspec.json.encode(notes)})
+    table = pa.table(_own_columns(boxes) | outline_columns(boxes), metadata={_NOTES_KEY: msgspec.json.encode(notes)})
     with atomic.replacing(path) as partial:
         pq.write_table(
             table, partial, row_group_size=MAX_ROWS, compression="none", use_dictionary=table.column_names[:2]
@@ -214,6 +220,11 @@ def write_parquet(path: Path, boxes: Boxes, notes: Notes) -> None:
 
 def write_spreadsheet(path: Path, boxes: Boxes, notes: Notes) -> None:
     """Write a CSV file, with names for the images and classes where the notes have them."""
+    if outlined := int(boxes.has_outline.sum()):
+        log.warning(
+            f"{path} has only boxes, because a CSV file cannot hold their {counted(outlined, 'outline')}. "
+            "To keep outlines, write a .parquet or .json file."
+        )
     columns = {name: values.tolist() for name, values in _own_columns(boxes).items()}
     for name, ids, names in (("class_name", "category_id", notes.categories), ("image", "image_id", notes.images)):
         if names:

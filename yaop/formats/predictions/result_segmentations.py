@@ -1,0 +1,91 @@
+"""The `segmentation` of COCO's results: compressed run lengths, plain run lengths, or polygons."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from yaop.errors import InputError
+from yaop.formats.predictions.raw_predictions import Place
+from yaop.records.boxes import Boxes
+from yaop.records.outline_column import Outlines
+
+if TYPE_CHECKING:
+    from yaop.geometry.tracing import RunLengths
+
+_Count = Annotated[int, Meta(ge=0, le=2**32)]
+
+
+class CocoMask(Struct, gc=False):
+    """A `segmentation` that is run lengths."""
+
+    size: tuple[_Count, _Count]
+    counts: str | list[_Count]
+
+
+Segmentation = CocoMask | list[list[float] | float] | None
+"""Run lengths, or a list of polygons. Some tools write a single polygon without the list around it."""
+
+
+def _polygons(given: list[list[float] | float], place: str) -> bytes:
+    from yaop.formats.predictions.predicted_outlines import shape_of_rings
+
+    rings = given if isinstance(given[0], list) else [given]
+    try:
+        points = [np.array(ring, np.float64) for ring in rings]
+        are_points = len(points) > 2 and all(ring.size == 2 for ring in points)
+        if not are_points and all(ring.ndim == 1 and np.isfinite(ring).all() for ring in points):
+            return shape_of_rings(points).wkb
+    except ValueError:
+        pass
+    raise InputError(
+        f"{place}: the segmentation is not a list of polygons. Write each as a list of finite numbers: x, y, x, y, ..."
+    )
+
+
+def with_segmentations(boxes: Boxes, segmentations: Sequence[Segmentation], place: Place) -> Boxes:
+    """Give the boxes their outlines. A box of NaN, from an entry with no bbox, becomes the box around its outline."""
+    import shapely
+
+    from yaop.formats.predictions.predicted_outlines import measured_masks
+    from yaop.geometry.run_coding import encode_runs
+
+    def stored(row: int, given: Segmentation) -> "bytes | RunLengths | None":
+        if not isinstance(given, CocoMask):
+            return _polygons(given, place(row)) if given else None
+        counts = given.counts.encode() if isinstance(given.counts, str) else encode_runs(given.counts)
+        return {"size": list(given.size), "counts": counts}
+
+    outlines = Outlines.of_stored(map(stored, range(len(boxes)), segmentations))
+    xyxy, area = measured_masks(outlines.stored, place)
+    if not (boxless := np.isnan(boxes.xyxy).all(axis=1) & outlines.present).any():
+        return replace(boxes, outline=outlines)
+    drawn = np.array([isinstance(outline, bytes) for outline in outlines.stored])
+    shapes = outlines[drawn].shapes
+    xyxy[drawn], area[drawn] = np.nan_to_num(shapely.bounds(shapes)), shapely.area(shapes)
+    # pycocotools' loadRes takes every area from the bbox, or every one from the mask if the first entry has no bbox.
+    area = np.where(outlines.present if boxless[0] else boxless, area, boxes.area)
+    return replace(boxes, xyxy=np.where(boxless[:, None], xyxy, boxes.xyxy), area=area, outline=outlines)
+
+
+def segmentations_of(boxes: Boxes, sizes_px: Mapping[int, tuple[int, int]]) -> list[Segmentation]:
+    """Return run lengths for each outline, or polygons if the size of its image is unknown or too large."""
+    if boxes.outline is None:
+        return [None] * len(boxes)
+    import shapely
+
+    from yaop.geometry.run_coding import MOST_PIXELS
+    from yaop.geometry.tracing import run_lengths_of, single_ring
+
+    def segmentation(outline: "bytes | RunLengths | None", size_px: tuple[int, int]) -> Segmentation:
+        if isinstance(outline, bytes):
+            shape = shapely.from_wkb(outline)
+            if not 0 < math.prod(size_px) <= MOST_PIXELS:
+                return [single_ring(part).ravel().tolist() for part in shapely.get_parts(shape) if part.area] or [[]]
+            outline = run_lengths_of(shape, size_px[1], size_px[0])
+        return outline and CocoMask((outline["size"][0], outline["size"][1]), outline["counts"].decode())
+
+    return list(map(segmentation, boxes.outline.stored, (sizes_px.get(one, (0, 0)) for one in boxes.image_id.tolist())))
