@@ -9,10 +9,10 @@ from yaop.records.table import Table
 from yaop.records.truth import Truth
 
 
-def truth_from(labels, image_ids=None, category_ids=None, *, site_ids=None, image_columns=None, **fields):
+def truth_from(labels, image_ids=None, category_ids=None, *, site_ids=None, image_columns=None, side_px=640, **fields):
     image_ids = np.unique(labels.image_id) if image_ids is None else np.asarray(image_ids)
     category_ids = np.unique(labels.category_id) if category_ids is None else category_ids
-    size = np.full(len(image_ids), 640)
+    size = np.full(len(image_ids), side_px)
     images = Table.from_columns(
         Image,
         id=image_ids,
@@ -28,7 +28,9 @@ def truth_from(labels, image_ids=None, category_ids=None, *, site_ids=None, imag
         image_id=labels.image_id,
         category_id=labels.category_id,
         crowd=labels.crowd,
-        area=labels.area,
+        area=[None if np.isnan(area) else area for area in labels.area],
+        outline=[None] * len(labels) if labels.outline is None else labels.outline.stored,
+        origin=np.where(labels.unmapped, "unmapped", "imported"),
         site_id=site_ids or [None] * len(labels),
         **dict(zip(("x1", "y1", "x2", "y2"), labels.xyxy.T, strict=True)),
     )

@@ -30,6 +30,9 @@ SeedOption = Annotated[int, Option("--seed", min=0, help="The random seed. The s
 # Which images and labels
 SplitOption = Annotated[str | None, Option("--split", help="Use only this split: train, val or test.")]
 ViewsOption = Annotated[str | None, Option("--views", help="Use only these kinds of view: ortho,optimal,multi.")]
+ShapesOption = Annotated[
+    Literal["boxes", "outlines"], Option("--shapes", help="Score the boxes, or the outlines and the area they cover.")
+]
 UnverifiedOption = Annotated[
     Literal["ignore", "truth"] | None,
     Option("--unverified", help="Ignore unverified sites, or count them as ground truth, whatever the dataset's rule."),

@@ -30,6 +30,7 @@ def _paragraphs(*parts: str) -> str:
 def score(
     truth: TruthArgument,
     predictions: options.PredictionsArgument,
+    shapes: options.ShapesOption = "boxes",
     split: options.SplitOption = None,
     views: options.ViewsOption = None,
     min_score: MinScoreOption = None,
@@ -45,13 +46,14 @@ def score(
     columns: options.ColumnsOption = None,
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Score a detector's boxes against the ground truth, with 95% confidence intervals."""
+    """Score a detector's boxes or outlines against the ground truth, with 95% confidence intervals."""
     from yaop.evaluation import score_tables
     from yaop.evaluation.score import score
 
     scores = score(
         truth,
         predictions,
+        shapes=shapes,
         split=split,
         views=views,
         min_score=min_score,
@@ -85,6 +87,7 @@ def compare(
     truth: TruthArgument,
     first: options.PredictionsArgument,
     second: options.PredictionsArgument,
+    shapes: options.ShapesOption = "boxes",
     split: options.SplitOption = None,
     views: options.ViewsOption = None,
     min_score: MinScoreOption = None,
@@ -103,6 +106,7 @@ def compare(
         truth,
         first,
         second,
+        shapes=shapes,
         split=split,
         views=views,
         min_score=min_score,

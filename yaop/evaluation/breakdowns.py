@@ -7,7 +7,7 @@ import numpy as np
 
 from yaop.arrays import Floats, Ints
 from yaop.evaluation.judgement import Judgement
-from yaop.evaluation.score_results import Slice
+from yaop.evaluation.score_results import LandslideFree, Slice
 from yaop.metrics.coco_figures import MEDIUM_PX2, SMALL_PX2
 from yaop.metrics.precision_recall import Counts, average_precisions
 from yaop.records.truth import Truth
@@ -62,7 +62,8 @@ def _divisions(judgement: Judgement) -> Iterator[tuple[str, _Parts]]:
     truth, ranking, verdicts = judgement.truth, judgement.ranking, judgement.verdicts
     yield "class", _Parts(list(truth.categories.column("name")), ranking.label_class, verdicts.category)
     # A true positive takes the size of its label, and a false positive has its own size.
-    of_label, of_box = _size(ranking.labels.area), _size(ranking.boxes.area).take(verdicts.row)
+    measured = ranking.masks or ranking
+    of_label, of_box = _size(measured.labels.area), _size(measured.boxes.area).take(verdicts.row)
     hits = np.flatnonzero(verdicts.label >= 0)
     of_box[hits] = of_label[verdicts.label[hits]]
     yield "size", _Parts(("small", "medium", "large"), of_label, of_box)
@@ -71,6 +72,15 @@ def _divisions(judgement: Judgement) -> Iterator[tuple[str, _Parts]]:
     yield from _by_site(truth)
     if not truth.statuses:
         yield "verification", _Parts(["not field-verified"], np.zeros(len(ranking.labels), np.int64))
+
+
+def landslide_free(judgement: Judgement, min_score: float) -> LandslideFree:
+    """Count the images that have no label of any kind, and those of them that have a false alarm."""
+    ranking, verdicts = judgement.ranking, judgement.verdicts
+    free = np.bincount(ranking.label_image, minlength=ranking.images) == 0
+    alarmed = np.bincount(verdicts.image[verdicts.false_alarms(min_score)], minlength=ranking.images) > 0
+    images, with_false_alarm = int(free.sum()), int((free & alarmed).sum())
+    return LandslideFree(images, with_false_alarm, with_false_alarm / images if images else None)
 
 
 def breakdowns(judgement: Judgement, min_score: float) -> dict[str, list[Slice]]:

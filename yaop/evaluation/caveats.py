@@ -4,7 +4,9 @@ import numpy as np
 
 from yaop.dataset.releases.copies import recaptured
 from yaop.errors import counted
+from yaop.evaluation.outline_checks import labels_without_outline
 from yaop.evaluation.resampling_units import ResamplingUnits
+from yaop.records.outline_column import Shapes
 from yaop.records.truth import Truth
 
 _ENOUGH_LABELS = 25
@@ -43,10 +45,11 @@ def _has_rare_classes(truth: Truth) -> bool:
     return len(labels) > 1 and bool(1 / np.mean(1 / labels) < _ENOUGH_LABELS)
 
 
-def caveats(truth: Truth, units: ResamplingUnits | None = None) -> list[str]:
+def caveats(truth: Truth, units: ResamplingUnits | None = None, shapes: Shapes = "boxes") -> list[str]:
     """Return the sentences to show beside the scores. Give `units` if intervals or tests are shown too."""
     ignored, unmapped, replaced = ignored_regions(truth), partly_unmapped_images(truth), recaptured_images(truth)
     unconfirmed, chained = _unconfirmed_sites(truth), units and units.chained
+    bare = labels_without_outline(truth) if shapes == "outlines" else 0
     # Boards of format 1 are recognised by the exact sentence on field verification, so it must not be reworded.
     sentences = {
         "The truth is synthetic: these figures say nothing about real landslides.": is_synthetic(truth),
@@ -55,6 +58,8 @@ def caveats(truth: Truth, units: ResamplingUnits | None = None) -> list[str]:
         f"{replaced} of {len(truth.images)} images are recaptured, so they differ from the labelled ones.": replaced,
         f"The labels include {counted(ignored, 'ignored region')}, where a box is neither right nor wrong.": ignored,
         f"There is unmapped ground in {counted(unmapped, 'image')}. A box on it is neither right nor wrong.": unmapped,
+        f"The labels include {counted(bare, 'box', 'boxes')} with no accepted outline. Inside such a box, a "
+        "prediction is neither right nor wrong.": bare,
         "There is no ground-truth box, so recall and AP have no meaning.": truth.boxes.crowd.all(),
         f"Views of different {units and units.kind} overlap, so the intervals may be too narrow.": chained,
         "Some classes have so few labels that AP and its intervals may be too high.": units

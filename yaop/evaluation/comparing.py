@@ -17,6 +17,7 @@ from yaop.evaluation.score_results import Comparison
 from yaop.formats.labels.class_lists import Classes
 from yaop.metrics.paired import Difference, Shares, paired_difference, shares
 from yaop.records.boxes import Predictions
+from yaop.records.outline_column import Shapes
 from yaop.records.predicted_images import in_common
 from yaop.records.truth import Truth
 
@@ -24,8 +25,10 @@ Differences = dict[str, Difference]
 """For each key of `Scores.headline`, the first detector's figure minus the second's."""
 
 
-def _shares(truth: Truth, predictions: Predictions, image_unit: Ints, units: int, seed: int) -> dict[str, Shares]:
-    judgement = Judgement(truth, predictions.boxes.on(truth.images))
+def _shares(
+    truth: Truth, predictions: Predictions, image_unit: Ints, units: int, seed: int, shapes: Shapes
+) -> dict[str, Shares]:
+    judgement = Judgement(truth, predictions.boxes.on(truth.images), shapes)
     return shares(judgement.resampler(threshold_of(predictions), image_unit), units, seed)
 
 
@@ -34,7 +37,13 @@ def _paired_tests(first: dict[str, Shares], second: dict[str, Shares], seed: int
 
 
 def differences(
-    truth: Truth, first: Predictions, second: Predictions, *, second_truth: Truth | None = None, seed: int = 0
+    truth: Truth,
+    first: Predictions,
+    second: Predictions,
+    *,
+    second_truth: Truth | None = None,
+    seed: int = 0,
+    shapes: Shapes = "boxes",
 ) -> Differences:
     """Run the paired test, with each detector at its own threshold. Boxes on other images are ignored.
 
@@ -43,18 +52,18 @@ def differences(
     units = resampling_units(truth) if second_truth is None else resampling_units(truth, second_truth)
     other = second_truth or truth
     return _paired_tests(
-        _shares(truth, first, units.of_image[: len(truth.images)], units.count, seed),
-        _shares(other, second, units.of_image[-len(other.images) :], units.count, seed),
+        _shares(truth, first, units.of_image[: len(truth.images)], units.count, seed, shapes),
+        _shares(other, second, units.of_image[-len(other.images) :], units.count, seed, shapes),
         seed,
     )
 
 
 def all_differences(
-    truth: Truth, detectors: Sequence[Predictions], *, seed: int = 0
+    truth: Truth, detectors: Sequence[Predictions], *, seed: int = 0, shapes: Shapes = "boxes"
 ) -> dict[tuple[int, int], Differences]:
     """Run the paired test for every ordered pair of detectors. Each detector's boxes are matched only once."""
     units = resampling_units(truth)
-    values = [_shares(truth, predictions, units.of_image, units.count, seed) for predictions in detectors]
+    values = [_shares(truth, predictions, units.of_image, units.count, seed, shapes) for predictions in detectors]
     return {
         (one, other): _paired_tests(values[one], values[other], seed)
         for one, other in permutations(range(len(values)), 2)
@@ -66,6 +75,7 @@ def compare(
     first: PredictionsSource,
     second: PredictionsSource,
     *,
+    shapes: Shapes = "boxes",
     split: str | None = None,
     views: str | Collection[str] | None = None,
     min_score: float | None = None,
@@ -83,9 +93,9 @@ def compare(
         truth, [first, second], ReadOptions(split, views, unverified, images, classes, columns)
     )
     one, other = (replace(detector, min_score=threshold_of(detector, min_score)) for detector in detectors)
-    scores, apart = [score_truth(loaded, detector, rivals=detectors, seed=seed) for detector in (one, other)], None
-    loaded = scorable(loaded, in_common([one.ran_on, other.ran_on]))[0]
+    scores = [score_truth(loaded, detector, shapes=shapes, rivals=detectors, seed=seed) for detector in (one, other)]
+    loaded, apart = scorable(loaded, in_common([one.ran_on, other.ran_on]))[0], None
     if (unseen := unseen_part(loaded)) and scores[0].without_overlap and scores[1].without_overlap:
-        tested = differences(unseen, one, other, seed=seed)
+        tested = differences(unseen, one, other, seed=seed, shapes=shapes)
         apart = Comparison(scores[0].without_overlap, scores[1].without_overlap, tested, None)
-    return Comparison(scores[0], scores[1], differences(loaded, one, other, seed=seed), apart)
+    return Comparison(scores[0], scores[1], differences(loaded, one, other, seed=seed, shapes=shapes), apart)

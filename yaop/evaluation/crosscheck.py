@@ -4,31 +4,57 @@ import io
 from contextlib import redirect_stdout
 from typing import Any
 
+import numpy as np
+
+from yaop.evaluation.outline_checks import image_sizes
 from yaop.geometry.box_math import to_xywh
 from yaop.metrics.coco_figures import FIGURES
 from yaop.records.boxes import Boxes
+from yaop.records.outline_column import Shapes
 from yaop.records.truth import Truth
 
 
-def _indexed(truth: Truth, boxes: Boxes) -> Any:
+def _add_masks(annotations: list[dict[str, Any]], boxes: Boxes, sizes: dict[int, Any], *, are_labels: bool) -> None:
+    """Give each annotation a mask that pycocotools has drawn, and each label that has no area that of its mask."""
+    import shapely
+    from pycocotools import mask as coco_masks
+
+    from yaop.geometry.tracing import run_lengths_of
+
+    stored = np.full(len(boxes), None) if boxes.outline is None else boxes.outline.stored
+    for row, xyxy, outline in zip(annotations, boxes.xyxy, stored, strict=True):
+        if outline is None:
+            row["iscrowd"] = are_labels
+            outline = (shapely.box(*xyxy) if are_labels else shapely.Polygon()).wkb
+        if not isinstance(outline, dict):
+            outline = run_lengths_of(shapely.from_wkb(outline), *sizes[row["image_id"]])
+        row["segmentation"] = outline
+        if np.isnan(row["area"]):
+            row["area"] = float(coco_masks.area(outline))
+
+
+def _indexed(truth: Truth, boxes: Boxes, sizes: dict[int, Any], shapes: Shapes, *, are_labels: bool) -> Any:
     from pycocotools.coco import COCO
 
+    area = truth.labels.column("area") if are_labels and shapes == "outlines" else boxes.area
     keys = ("image_id", "category_id", "bbox", "area", "iscrowd", "score")
-    columns = (boxes.image_id, boxes.category_id, to_xywh(boxes.xyxy), boxes.area, boxes.crowd, boxes.score)
+    columns = (boxes.image_id, boxes.category_id, to_xywh(boxes.xyxy), area, boxes.crowd, boxes.score)
     rows = zip(*(column.tolist() for column in columns), strict=True)
     annotations = [dict(zip(keys, row, strict=True)) for row in rows]
+    if shapes == "outlines":
+        _add_masks(annotations, boxes, sizes, are_labels=are_labels)
     # COCO's crowds belong to one class, so unmapped ground is listed once for each class.
     if boxes.unmapped.any():
         copies: list[dict[str, Any]] = []
-        for row, outline, unmapped in zip(annotations, boxes.shapes, boxes.unmapped, strict=True):
-            copies += (
-                [row | {"category_id": one.id, "outline": outline} for one in truth.categories] if unmapped else [row]
-            )
+        outlines = iter(boxes[boxes.unmapped].shapes)
+        for row, unmapped in zip(annotations, boxes.unmapped, strict=True):
+            shaped = {"outline": next(outlines)} if unmapped and shapes == "boxes" else {}
+            copies += [row | shaped | {"category_id": one.id} for one in truth.categories] if unmapped else [row]
         annotations = copies
     # `loadRes` is avoided because it fails on an empty list. The ids start at 1 because id 0 would read as no match.
     coco = COCO()
     coco.dataset = {
-        "images": [{"id": image_id} for image_id in truth.images.column("id").tolist()],
+        "images": [{"id": image_id, "height": height, "width": width} for image_id, (height, width) in sizes.items()],
         "categories": [{"id": category.id} for category in truth.categories],
         "annotations": [row | {"id": number} for number, row in enumerate(annotations, 1)],
     }
@@ -44,8 +70,8 @@ def _share_inside(bbox: list[float], outline: Any) -> float:
     return float(box.intersection(outline).area / box.area) if box.area else 0.0
 
 
-def pycocotools_figures(truth: Truth, boxes: Boxes) -> dict[str, float]:
-    """Return COCO's twelve figures, under the keys of `Scores.coco`."""
+def pycocotools_figures(truth: Truth, boxes: Boxes, shapes: Shapes = "boxes") -> dict[str, float]:
+    """Return COCO's twelve `bbox` or `segm` figures, under the keys of `Scores.coco`."""
     from pycocotools.cocoeval import COCOeval
 
     class ByShape(COCOeval):  # type: ignore[misc]
@@ -59,9 +85,14 @@ def pycocotools_figures(truth: Truth, boxes: Boxes) -> dict[str, float]:
                     overlaps[:, column] = [_share_inside(box["bbox"], label["outline"]) for box in found]
             return overlaps
 
+    outlines = shapes == "outlines"
+    by_image = image_sizes(truth, boxes).tolist() if outlines else [(0, 0)] * len(truth.images)
+    sizes = dict(zip(truth.images.column("id").tolist(), by_image, strict=True))
     # pycocotools prints its progress, and has no option to turn that off.
     with redirect_stdout(io.StringIO()):
-        evaluation = ByShape(_indexed(truth, truth.boxes), _indexed(truth, boxes), "bbox")
+        labels = _indexed(truth, truth.boxes, sizes, shapes, are_labels=True)
+        found = _indexed(truth, boxes, sizes, shapes, are_labels=False)
+        evaluation = ByShape(labels, found, "segm" if outlines else "bbox")
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()

@@ -1,16 +1,19 @@
 """Pictures of a detector's worst misses and false alarms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from markupsafe import Markup
 from msgspec import structs
 
-from yaop.arrays import Floats
 from yaop.evaluation.judgement import Judgement
 from yaop.geometry.box_math import iou
+from yaop.metrics.box_pairs import Pairs
+from yaop.metrics.mask_pairs import overlapping_masks
 from yaop.metrics.mistakes import KINDS, Mistakes
-from yaop.pages.thumbnails import PREDICTED, WRONG, Mark, marks_of, thumbnail
+from yaop.pages.thumbnails import PREDICTED, WRONG, marks_of, thumbnail
+from yaop.records.boxes import Boxes
 
 _PICTURES = 12
 """The number of pictures in each gallery. It is kept small because they are embedded in the page."""
@@ -27,14 +30,15 @@ class ErrorPicture:
     caption: str
 
 
-def _picture(judgement: Judgement, min_score: float, image: int, error: Mark, caption: str) -> ErrorPicture:
+def _picture(judgement: Judgement, min_score: float, image: int, wrong: Boxes, text: str, caption: str) -> ErrorPicture:
     truth, ranking = judgement.truth, judgement.ranking
     row = truth.images.where(np.arange(ranking.images) == image).rows[0]
     labels = ranking.labels[ranking.label_image == image]
     # Unmapped ground goes first, so that it is drawn under the boxes and is never among those left out.
     labels = labels[np.argsort(~labels.unmapped, kind="stable")[:_MOST_MARKS]]
     boxes = ranking.boxes[(ranking.box_image == image) & (ranking.boxes.score >= min_score)][:_MOST_MARKS]
-    others = [*marks_of(labels), *(Mark(xyxy.tolist(), PREDICTED) for xyxy in boxes.xyxy)]
+    marks = partial(marks_of, outlines=judgement.shapes == "outlines")
+    others, error = [*marks(labels), *marks(boxes, PREDICTED)], replace(marks(wrong, WRONG)[0], text=text)
     if not row.width_px or not row.height_px:
         # Labels given in memory have no image size, so the picture is made just large enough for the boxes.
         width, height = np.array([mark.xyxy[2:] for mark in (*others, error)]).max(axis=0) * 1.05 + 1
@@ -47,10 +51,15 @@ def _class_prefix(judgement: Judgement, category: int) -> str:
     return f"{categories.rows[category].name}: " if len(categories) > 1 else ""
 
 
-def _nearest(judgement: Judgement, min_score: float, image: int, xyxy: Floats) -> str:
-    boxes = judgement.ranking.boxes
-    boxes = boxes[(judgement.ranking.box_image == image) & (boxes.score >= min_score)]
-    best = iou(boxes.xyxy, xyxy).max(initial=0)
+def _nearest(judgement: Judgement, min_score: float, label: int) -> str:
+    ranking = judgement.ranking
+    rows = np.flatnonzero((ranking.box_image == ranking.label_image[label]) & (ranking.boxes.score >= min_score))
+    measured = ranking.masks or ranking
+    overlap = iou(measured.boxes.xyxy[rows], measured.labels.xyxy[label])
+    if ranking.masks is not None:
+        touching = Pairs(rows, np.full(len(rows), label), overlap).where(overlap > 0)
+        overlap = overlapping_masks(ranking.masks, touching, ranking.labels.crowd, least=0).overlap
+    best = overlap.max(initial=0)
     return f"the nearest detection has IoU {best:.2f}" if best else "no detection touches it"
 
 
@@ -68,11 +77,11 @@ def worst_misses(judgement: Judgement, mistakes: Mistakes, min_score: float) -> 
         worst.setdefault(site or label, label)
     pictures = []
     for label in list(worst.values())[:_PICTURES]:
-        image, xyxy = ranking.label_image[label], ranking.labels.xyxy[label]
+        image, missing = ranking.label_image[label], ranking.labels[label : label + 1]
         when = f"found only at confidence {found_at[label]:.2g}" if np.isfinite(found_at[label]) else "never found"
-        nearest = _nearest(judgement, min_score, image, xyxy)
+        nearest = _nearest(judgement, min_score, label)
         caption = f"{_class_prefix(judgement, ranking.label_class[label])}{when}; {nearest}"
-        pictures.append(_picture(judgement, min_score, image, Mark(xyxy.tolist(), WRONG, "missed"), caption))
+        pictures.append(_picture(judgement, min_score, image, missing, "missed", caption))
     return pictures
 
 
@@ -86,6 +95,6 @@ def worst_false_alarms(judgement: Judgement, mistakes: Mistakes, min_score: floa
         caption += f", at confidence {verdicts.score[place]:.2g}"
         if decoy >= 0:
             caption += f"; on a site rejected as {truth.reasons[truth.rejected.column('site_id')[decoy]]}"
-        error = Mark(judgement.ranking.boxes.xyxy[verdicts.row[place]].tolist(), WRONG, f"{verdicts.score[place]:.2f}")
-        pictures.append(_picture(judgement, min_score, verdicts.image[place], error, caption))
+        wrong, text = judgement.ranking.boxes[verdicts.row[place : place + 1]], f"{verdicts.score[place]:.2f}"
+        pictures.append(_picture(judgement, min_score, verdicts.image[place], wrong, text, caption))
     return pictures

@@ -1,4 +1,4 @@
-"""The `score` command, which scores a detector's boxes against ground truth."""
+"""The `score` command, which scores a detector's boxes or outlines against ground truth."""
 
 import os
 from collections import Counter
@@ -8,9 +8,9 @@ from pathlib import Path
 
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import Unverified
-from yaop.errors import InputError
+from yaop.errors import InputError, counted
 from yaop.evaluation.bare_boxes import IN_MEMORY
-from yaop.evaluation.breakdowns import breakdowns
+from yaop.evaluation.breakdowns import breakdowns, landslide_free
 from yaop.evaluation.caveats import caveats, ignored_regions, is_synthetic, partly_unmapped_images, recaptured_images
 from yaop.evaluation.coverage import unpredicted_part_warnings
 from yaop.evaluation.fair_images import (
@@ -23,15 +23,17 @@ from yaop.evaluation.fair_images import (
 )
 from yaop.evaluation.inputs import ReadOptions, TruthSource, load_inputs, load_validation
 from yaop.evaluation.judgement import Judgement, threshold_of
+from yaop.evaluation.outline_checks import labels_without_outline, require_outlines
 from yaop.evaluation.prediction_sources import PredictionsSource, name_of
 from yaop.evaluation.resampling_units import resampling_units
 from yaop.evaluation.score_results import Scores
-from yaop.evaluation.thresholds import best_threshold
+from yaop.evaluation.thresholds import CRITERIA, best_threshold
 from yaop.formats.labels.class_lists import Classes
 from yaop.metrics.bootstrap import RESAMPLES, intervals
 from yaop.pages.report_path import report_path
 from yaop.progress import log
 from yaop.records.boxes import Predictions
+from yaop.records.outline_column import Shapes
 from yaop.records.predicted_images import in_common
 from yaop.records.truth import Truth
 
@@ -49,18 +51,23 @@ def _scores(judgement: Judgement, model: str | None, min_score: float, resamples
     spread = {}
     if resamples:
         spread = intervals(judgement.resampler(min_score, units.of_image), units.count, resamples=resamples, seed=seed)
+    without_outline = labels_without_outline(truth) if judgement.shapes == "outlines" else 0
     return Scores(
+        shapes=judgement.shapes,
         images=len(truth.images),
         min_score=min_score,
         **vars(judgement.counts(min_score)),
         ap=judgement.ap,
         coco=judgement.coco,
+        area=judgement.area(min_score),
+        landslide_free=landslide_free(judgement, min_score),
         intervals=spread,
         resampled=units.kind,
         units=units.count,
         errors=mistakes.by_kind(),
         false_alarms_by_reason={reason: on_rejected[reason] for reason in reasons},
-        ignored_regions=ignored_regions(truth),
+        ignored_regions=ignored_regions(truth) + without_outline,
+        without_outline=without_outline,
         partly_unmapped=partly_unmapped_images(truth),
         left_out=LeftOut(),
         breakdowns=breakdowns(judgement, min_score),
@@ -73,7 +80,7 @@ def _scores(judgement: Judgement, model: str | None, min_score: float, resamples
         rule=truth.rule if truth.version else None,
         field_verified=bool(truth.statuses),
         recaptured=recaptured_images(truth),
-        caveats=caveats(truth, units if resamples else None),
+        caveats=caveats(truth, units if resamples else None, judgement.shapes),
     )
 
 
@@ -81,6 +88,7 @@ def score_truth(
     truth: Truth,
     predictions: Predictions,
     *,
+    shapes: Shapes = "boxes",
     rivals: Sequence[Predictions] = (),
     min_score: float | None = None,
     resamples: int = RESAMPLES,
@@ -97,11 +105,18 @@ def score_truth(
     ran_on = in_common([detector.ran_on for detector in (predictions, *rivals)])
     truth, left_out = scorable(truth, ran_on)
     boxes = predictions.boxes if ran_on is None else predictions.boxes.on(truth.images)
-    judgement, overlapping = Judgement(truth, boxes), overlapping_train(truth)
+    if shapes == "outlines":
+        require_outlines(truth, boxes, predictions.model or "the predictions")
+    judgement, overlapping = Judgement(truth, boxes, shapes), overlapping_train(truth)
     whole = replace(_scores(judgement, predictions.model, min_score, resamples, seed), left_out=left_out)
     whole.caveats.extend(
         [*left_out.sentences, *seen_but_scored(truth, ran_on), *unpredicted_part_warnings(truth, predictions)]
     )
+    if shapes == "outlines" and (bare := int((~boxes.has_outline).sum())):
+        whole.caveats.append(
+            f"The predictions include {counted(bare, 'box', 'boxes')} with no outline. Such a box covers no area, and "
+            "counts as a false alarm."
+        )
     if overlapping.any():
         whole.caveats.append(f"{overlapping.sum()} of {len(truth.images)} images overlap a training image.")
     if copies := (copies_of_train(truth) & ~overlapping).sum():
@@ -110,7 +125,7 @@ def score_truth(
             "Run `yaop dataset group` to also get the scores without those images."
         )
     if (unseen := unseen_part(truth)) is not None:
-        apart = Judgement(unseen, boxes.on(unseen.images))
+        apart = Judgement(unseen, boxes.on(unseen.images), shapes)
         whole = replace(whole, without_overlap=_scores(apart, predictions.model, min_score, resamples, seed))
     if report:
         from yaop.evaluation.score_report import write_report
@@ -120,16 +135,20 @@ def score_truth(
 
 
 def choose_threshold(
-    truth: TruthSource, predictions: PredictionsSource, *, views: str | Collection[str] | None = None
+    truth: TruthSource,
+    predictions: PredictionsSource,
+    *,
+    shapes: Shapes = "boxes",
+    views: str | Collection[str] | None = None,
 ) -> float:
-    """Return the confidence threshold with the best F1 on validation images that show no test ground.
+    """Return the confidence threshold with the best F1 of boxes, or area IoU of outlines, on validation images.
 
-    They come from the truth's val split, or from all of a truth that has no splits.
+    Those show no test ground. They come from the truth's val split, or from all of a truth that has no splits.
     """
     if views and not isinstance(truth, str | os.PathLike | Dataset):
         raise InputError("views cannot be chosen for a truth that is already loaded. Give them to load_truth.")
     validation, (detector,) = load_validation(truth, [predictions], ReadOptions(views=views))
-    return best_threshold(validation, detector.boxes, name_of(predictions))
+    return best_threshold(validation, detector.boxes, name_of(predictions), shapes=shapes)
 
 
 def _file_digests(truth: Truth, detector: Predictions) -> dict[int, str]:
@@ -140,7 +159,12 @@ def _file_digests(truth: Truth, detector: Predictions) -> dict[int, str]:
 
 
 def _validated_threshold(
-    scored: Truth, tested: Predictions, truth: TruthSource, predictions: PredictionsSource, options: ReadOptions
+    scored: Truth,
+    tested: Predictions,
+    truth: TruthSource,
+    predictions: PredictionsSource,
+    options: ReadOptions,
+    shapes: Shapes,
 ) -> float:
     validation, (detector,) = load_validation(truth, [predictions], options)
     scored_files = set(_file_digests(scored, tested).values())
@@ -155,10 +179,11 @@ def _validated_threshold(
             "Score with --split test, or name other images with --val-truth."
         )
     validation = validation.where(~copies)
-    min_score = best_threshold(validation, detector.boxes, name_of(predictions))
-    f1 = Judgement(validation, detector.boxes.on(validation.images)).counts(min_score).f1
+    min_score = best_threshold(validation, detector.boxes, name_of(predictions), shapes=shapes)
+    judgement = Judgement(validation, detector.boxes.on(validation.images), shapes)
+    best = area.iou if (area := judgement.area(min_score)) else judgement.counts(min_score).f1
     log.info(
-        f"Confidence {min_score:g} gives the best F1, {f1:.3f}, on "
+        f"Confidence {min_score:g} gives the best {CRITERIA[shapes]}, {best:.3f}, on "
         f"{len(validation.images):,} {'synthetic ' * is_synthetic(validation)}validation images."
     )
     return min_score
@@ -168,6 +193,7 @@ def score(
     truth: TruthSource,
     predictions: PredictionsSource,
     *,
+    shapes: Shapes = "boxes",
     split: str | None = None,
     views: str | Collection[str] | None = None,
     min_score: float | None = None,
@@ -181,12 +207,14 @@ def score(
     classes: Classes | None = None,
     columns: str | None = None,
 ) -> Scores:
-    """Score a detector's boxes against labels. Either may be a path, or be in memory with an entry for each image.
+    """Score predictions against labels. Either may be a path, or be in memory with an entry for each image.
 
-    The confidence threshold is `min_score` if that is given. Otherwise it is the one with the best F1 for `val`, the
-    same detector's predictions on the val split (of `val_truth`, if given), or else the detector's own. `resamples=0`
-    skips the confidence intervals. Test images that the predictions record as seen by the model are left out, and
-    counted in `left_out`.
+    `shapes="outlines"` compares their outlines in place of their boxes, and adds the area figures.
+
+    The confidence threshold is `min_score` if that is given. Otherwise it is the one that `choose_threshold` gives for
+    `val`, the same detector's predictions on the val split (of `val_truth`, if given), or else the detector's own.
+    `resamples=0` skips the confidence intervals. Test images that the predictions record as seen by the model are left
+    out, and counted in `left_out`.
     """
     if val is not None and min_score is not None:
         raise InputError("--val chooses the threshold, so leave out --min-score.")
@@ -200,5 +228,8 @@ def score(
     options = ReadOptions(split, views, unverified, images, classes, columns, pixels=report is not None)
     loaded, (detector,) = load_inputs(truth, [predictions], options)
     if val is not None:
-        min_score = _validated_threshold(loaded, detector, truth if val_truth is None else val_truth, val, options)
-    return score_truth(loaded, detector, min_score=min_score, resamples=resamples, seed=seed, report=page)
+        validation = truth if val_truth is None else val_truth
+        min_score = _validated_threshold(loaded, detector, validation, val, options, shapes)
+    return score_truth(
+        loaded, detector, shapes=shapes, min_score=min_score, resamples=resamples, seed=seed, report=page
+    )

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from yaop.evaluation.fair_images import LeftOut
+from yaop.metrics.area_figures import AreaFigures
 from yaop.metrics.bootstrap import Interval
 from yaop.metrics.paired import Difference
 from yaop.metrics.precision_recall import headline
+from yaop.records.outline_column import Shapes
 from yaop.records.rows import TruthRule
 
 TITLES = {
@@ -21,7 +23,15 @@ TITLES = {
     "coco_ap50": "COCO AP50",
     "coco_ap75": "COCO AP75",
 }
-"""The title that tables show for each headline figure."""
+"""The title that tables show for each headline figure of boxes."""
+OUTLINE_TITLES = {
+    "area_iou": "Area IoU",
+    "area_precision": "Area precision",
+    "area_recall": "Area recall",
+    "area_f1": "Area F1",
+    **TITLES,
+}
+"""The same for outlines, which have the area figures too."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +52,20 @@ class Slice:
 
 
 @dataclass(frozen=True)
+class LandslideFree:
+    """The false alarms on images that have no label and no ignored region."""
+
+    images: int
+    with_false_alarm: int
+    share: float | None
+    """The second number as a fraction of the first, or None if there are no such images."""
+
+
+@dataclass(frozen=True)
 class Scores:
     """One detector on one set of images. docs/metrics.md defines each figure."""
 
+    shapes: Shapes
     images: int
     tp: int
     fp: int
@@ -56,6 +77,9 @@ class Scores:
     false_alarm: float
     ap: dict[str, float]
     coco: dict[str, float]
+    area: AreaFigures | None
+    """The figures of the area that the outlines cover, or None if boxes are scored."""
+    landslide_free: LandslideFree
     intervals: dict[str, Interval]
     """The 95% confidence intervals, under the keys of `headline`. It is empty if `resamples` was 0."""
     resampled: str
@@ -66,6 +90,8 @@ class Scores:
     false_alarms_by_reason: dict[str, int]
     """The number of false positives on sites that a field visit rejected, for each reason of rejection."""
     ignored_regions: int
+    without_outline: int
+    """How many of the ignored regions are true boxes with no outline. It is 0 if boxes are scored."""
     partly_unmapped: int
     """How many images have ground that nobody mapped, or that has no data."""
     left_out: LeftOut
@@ -91,7 +117,7 @@ class Scores:
     @property
     def headline(self) -> dict[str, float]:
         """The figures that have intervals, under flat keys such as `f1`, `ap@0.5` and `coco_ap`."""
-        return headline(vars(self), self.ap, self.coco)
+        return headline(vars(self), self.ap, self.coco, vars(self.area) if self.area else None)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from yaop.dataset.truth_selection import RULE_SENTENCES
-from yaop.evaluation.score_results import TITLES, Comparison, Scores, Slice
+from yaop.evaluation.score_results import OUTLINE_TITLES, Comparison, Scores, Slice
 
 Rows = list[list[str]]
 
@@ -16,14 +16,20 @@ def _figure(value: float | None) -> str:
 def title(scores: Scores) -> str:
     """Return a heading that names the detector and the images."""
     splits = f", {' and '.join(scores.splits)}" if scores.splits else ""
-    return f"{scores.model or 'Predictions'} on {scores.truth}{splits}{' (synthetic)' * scores.synthetic}"
+    outlines = ", by outlines" if scores.shapes == "outlines" else ""
+    return f"{scores.model or 'Predictions'} on {scores.truth}{splits}{' (synthetic)' * scores.synthetic}{outlines}"
 
 
 def outcome(scores: Scores) -> str:
-    """Return the counts of true positives, false positives and misses as a sentence."""
+    """Return the counts of true positives, false positives and misses in words."""
+    free = scores.landslide_free
+    on_free = (
+        f" Images with no landslide that have a false alarm: {free.with_false_alarm:,} of {free.images:,} "
+        f"({free.share or 0:.1%})."
+    )
     return (
         f"At confidence {scores.min_score:.4g} and IoU 0.5: "
-        f"{scores.tp:,} found, {scores.fp:,} false, {scores.fn:,} missed."
+        f"{scores.tp:,} found, {scores.fp:,} false, {scores.fn:,} missed.{on_free if free.images else ''}"
     )
 
 
@@ -42,7 +48,10 @@ def _columns(scores: Scores, heading: str) -> Rows:
 
 def headline_rows(scores: Scores) -> Rows:
     """Return the headline figures and intervals, beside those for the images that overlap no training image."""
-    columns = [["", *TITLES.values()], *_columns(scores, f"{scores.images:,} images")]
+    columns = [
+        ["", *(OUTLINE_TITLES[name] for name in scores.headline)],
+        *_columns(scores, f"{scores.images:,} images"),
+    ]
     if rest := scores.without_overlap:
         columns += _columns(rest, f"{rest.images:,} without overlap")
     return [list(row) for row in zip(*columns, strict=True)]
@@ -70,7 +79,7 @@ def comparison_rows(comparison: Comparison) -> Rows:
     first, second = comparison.first.headline, comparison.second.headline
     return [["", "First", "Second", "Difference", "95% interval", "p", ""]] + [
         [
-            TITLES[name],
+            OUTLINE_TITLES[name],
             _figure(first[name]),
             _figure(second[name]),
             f"{test.difference:+.3f}",

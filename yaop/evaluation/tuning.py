@@ -1,7 +1,7 @@
 """Choose a fusion's thresholds by F1. Use validation images, since a choice made on test images inflates the score."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,11 @@ class Sweep:
     f1: Floats
 
 
+def _only_boxes(members: Sequence[Predictions]) -> list[Predictions]:
+    """Return the members without their outlines, which are slow to fuse and do not change a score of boxes."""
+    return [replace(member, boxes=replace(member.boxes, outline=None)) for member in members]
+
+
 def sweep_f1(
     truth: Truth,
     members: Sequence[Predictions],
@@ -46,7 +51,7 @@ def sweep_f1(
 
     The confidence threshold applies to the fused boxes or, with `cut_before` as in the paper, to the members' boxes.
     """
-    f1 = np.zeros((len(GRID), len(GRID)))
+    members, f1 = _only_boxes(members), np.zeros((len(GRID), len(GRID)))
     for row, iou in enumerate(GRID):
         if cut_before:
             for column, min_score in enumerate(GRID):
@@ -67,7 +72,7 @@ def tune_fusion(
     ious: Sequence[float] = FUSION_IOUS,
 ) -> Tuned:
     """Return the IoU and confidence threshold with the best F1. A tie goes to the IoU that is nearest to 0.5."""
-    trials = []
+    members, trials = _only_boxes(members), []
     for iou in ious:
         judgement = Judgement(truth, fuse_boxes(members, method, iou=iou, weights=weights))
         min_score = judgement.best_min_score()

@@ -18,7 +18,9 @@ MOST_PIXELS = 2**29 - 1
 """The largest image whose runs fit in six characters. pycocotools reads longer numbers wrongly."""
 _LONGEST_BITS = 30
 
-_Text = NDArray[np.uint8]
+Text = NDArray[np.uint8]
+Edges = NDArray[np.uint32]
+"""The positions at which a mask's runs of pixels start and end, counted down each column in turn."""
 
 
 class RunMeasures(NamedTuple):
@@ -32,51 +34,59 @@ class RunMeasures(NamedTuple):
 
 
 @kernel()
-def _decode(text: _Text, runs: Ints) -> int:
-    """Fill `runs`, and return their number. Return 0 if the text is malformed or a run is negative."""
-    count, value, bits = 0, 0, 0
+def decode_edges(text: Text, edges: Edges) -> int:
+    """Write the position at which each run ends, and return their number. `edges` needs one place for each character.
+
+    The number is 0 if the text is malformed or a run is negative.
+    """
+    count = value = bits = place = previous = before_previous = 0
     for character in text:
         code = np.int64(character) - 48
-        if code < 0 or code > 63 or bits == _LONGEST_BITS:
+        if code & ~63 or bits == _LONGEST_BITS:
             return 0
         value |= int(code & 31) << bits
         bits += 5
         if code < 32:
-            value -= int(code >> 4) << bits
-            runs[count] = value + (runs[count - 2] if count > 2 else 0)
-            if runs[count] < 0:
+            run = value - (int(code >> 4) << bits) + (before_previous if count > 2 else 0)
+            place += run
+            if run < 0 or place >> 32:
                 return 0
-            count, value, bits = count + 1, 0, 0
+            edges[np.uint64(count)] = place
+            count, value, bits, previous, before_previous = count + 1, 0, 0, run, previous
     return 0 if bits else count
 
 
 @kernel()
-def _measure(text: _Text, starts: Ints, sizes: Ints, runs: Ints) -> tuple[Bools, Floats, Floats]:
+def measure_edges(edges: Edges, height: int, xyxy: Floats) -> int:
+    """Return the number of pixels in a mask. If it has any, write the box around them into `xyxy`."""
+    area, first, last, top, bottom = 0, 1 << 32, 0, height, 0
+    for run in range(len(edges) // 2):
+        start, stop = np.int64(edges[2 * run]), np.int64(edges[2 * run + 1])
+        if stop > start:
+            row = np.int64(np.uint32(start) % np.uint32(height))
+            area, first, last = area + stop - start, min(first, start), stop
+            top, bottom = min(top, row), max(bottom, row + stop - start)
+    if area:
+        # A run that goes on into the next column touches both the bottom and the top of the image.
+        xyxy[0], xyxy[1] = first // height, 0 if bottom > height else top
+        xyxy[2], xyxy[3] = (last - 1) // height + 1, min(bottom, height)
+    return area
+
+
+@kernel()
+def _measure(text: Text, starts: Ints, sizes: Ints, edges: Edges) -> tuple[Bools, Floats, Floats]:
     sound, xyxy, area = np.zeros(len(sizes), np.bool_), np.zeros((len(sizes), 4)), np.zeros(len(sizes))
     for mask in range(len(sizes)):
         height, width = sizes[mask, 0], sizes[mask, 1]
-        if min(height, width) < 1 or height > MOST_PIXELS // width:
-            continue
-        count = _decode(text[starts[mask] : starts[mask + 1]], runs)
-        place, left, top, right, bottom = 0, width, height, 0, 0
-        for index in range(count):
-            if index & 1 and runs[index]:
-                column, row = divmod(place, height)
-                wraps = row + runs[index] > height
-                left, right = min(left, column), (place + runs[index] - 1) // height + 1 if wraps else column + 1
-                top, bottom = (0, height) if wraps else (min(top, row), max(bottom, row + runs[index]))
-                area[mask] += runs[index]
-            place += runs[index]
-            if place > height * width:
-                break
-        sound[mask] = place == height * width and count <= place + 1
-        if area[mask]:
-            xyxy[mask, 0], xyxy[mask, 1], xyxy[mask, 2], xyxy[mask, 3] = left, top, right, bottom
+        if min(height, width) >= 1 and height <= MOST_PIXELS // width:
+            count = decode_edges(text[starts[mask] : starts[mask + 1]], edges)
+            sound[mask] = 0 < count <= height * width + 1 and edges[count - 1] == height * width
+            area[mask] = measure_edges(edges[:count], height, xyxy[mask])
     return sound, xyxy, area
 
 
 @kernel()
-def _encode(runs: Ints) -> _Text:
+def _encode(runs: Ints) -> Text:
     text, length = np.empty(13 * len(runs), np.uint8), 0
     for index in range(len(runs)):
         value, more = runs[index] - (runs[index - 2] if index > 2 else 0), True
@@ -90,15 +100,15 @@ def _encode(runs: Ints) -> _Text:
 def measure_runs(counts: Sequence[bytes], sizes: ArrayLike) -> RunMeasures:
     """Check and measure many compressed masks, given the height and width of each. Any bytes are safe to give."""
     starts = np.cumsum([0, *map(len, counts)], dtype=np.int64)
-    room = np.empty(np.diff(starts).max(initial=0), np.int64)
+    room = np.empty(np.diff(starts).max(initial=0), np.uint32)
     text = np.frombuffer(b"".join(counts), np.uint8)
     return RunMeasures(*_measure(text, starts, np.array(sizes, np.int64).reshape(-1, 2), room))
 
 
 def decode_runs(counts: bytes) -> Ints:
     """Return the lengths of one mask's runs. There are none if the text is malformed."""
-    runs = np.empty(len(counts), np.int64)
-    return runs[: _decode(np.frombuffer(counts, np.uint8), runs)]
+    edges = np.empty(len(counts), np.uint32)
+    return np.diff(edges[: decode_edges(np.frombuffer(counts, np.uint8), edges)].astype(np.int64), prepend=0)
 
 
 def encode_runs(runs: ArrayLike) -> bytes:

@@ -6,6 +6,7 @@ import numpy as np
 
 from yaop.arrays import Bools, Floats, Ints
 from yaop.metrics.box_pairs import Pairs, overlapping_pairs
+from yaop.metrics.mask_pairs import Masks, overlapping_masks
 from yaop.metrics.ranking import Ranking
 from yaop.metrics.verdicts import IOUS, Verdicts
 
@@ -46,14 +47,20 @@ def find_mistakes(
     place = np.flatnonzero(verdicts.false_alarms(min_score))
     boxes = ranking.boxes.xyxy.take(verdicts.row[place], axis=0)
 
-    def near(labels: Floats, label_image: Ints) -> Pairs:
+    def near(own: Floats, labels: Floats, label_image: Ints, least: float = NEAR_IOU) -> Pairs:
         plain = np.zeros(len(labels), bool)
         return overlapping_pairs(
-            boxes, verdicts.image[place], labels, label_image, plain, images=ranking.images, least=NEAR_IOU
+            own, verdicts.image[place], labels, label_image, plain, images=ranking.images, least=least
         )
 
     counting = ~ranking.labels.crowd
-    pairs = near(ranking.labels.xyxy[counting], ranking.label_image[counting])
+    pairs = near(boxes, ranking.labels.xyxy[counting], ranking.label_image[counting])
+    # A decoy may have only a box, so it is compared with the labels by their boxes even when outlines are scored.
+    nearest_label = _best_overlap(pairs, slice(None), len(place))
+    if ranking.masks is not None:
+        masks = Masks(ranking.masks.labels.where(counting), ranking.masks.boxes.where(verdicts.row[place]))
+        touching = near(masks.boxes.xyxy, masks.labels.xyxy, ranking.label_image[counting], 0.0)
+        pairs = overlapping_masks(masks, touching, ranking.labels.crowd[counting], least=NEAR_IOU)
     alike = verdicts.category[place[pairs.box]] == ranking.label_class[counting][pairs.label]
     own, other = _best_overlap(pairs, alike, len(place)), _best_overlap(pairs, ~alike, len(place))
     tests = {
@@ -63,9 +70,9 @@ def find_mistakes(
     }
     kind = np.select(list(tests.values()), list(map(KINDS.index, tests)), KINDS.index("background"))
 
-    decoy, pairs = np.full(len(place), -1), near(decoys, decoy_image)
+    decoy, pairs = np.full(len(place), -1), near(boxes, decoys, decoy_image)
     closest = pairs.overlap == _best_overlap(pairs, slice(None), len(place))[pairs.box]
-    closest &= pairs.overlap > np.maximum(own, other)[pairs.box]
+    closest &= pairs.overlap > nearest_label[pairs.box]
     decoy[pairs.box[closest]] = pairs.label[closest]
 
     counting[verdicts.label[verdicts.found(min_score)]] = False

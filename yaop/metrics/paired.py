@@ -13,7 +13,7 @@ import numpy as np
 
 from yaop.arrays import Floats
 from yaop.metrics.bootstrap import Interval
-from yaop.metrics.precision_recall import fractions, ratio
+from yaop.metrics.precision_recall import ratio
 from yaop.metrics.resampling import Resampler
 
 _MOST_BATCHES = 64
@@ -57,7 +57,7 @@ def shares(resampler: Resampler, units: int, seed: int = 0) -> dict[str, Shares]
         name: Shares(resampler.exact[name] + (got.mean() - got) * (2 * batches - 1), np.ones(batches))
         for name, got in resampler.figures(np.uint8(2) - member).items()
     }
-    return jackknifed | {name: Shares(*fraction) for name, fraction in fractions(*resampler.counts(member)).items()}
+    return jackknifed | {name: Shares(*fraction) for name, fraction in resampler.fractions(member).items()}
 
 
 @cache

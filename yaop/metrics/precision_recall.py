@@ -98,9 +98,15 @@ def ap_by_iou(verdicts: Verdicts) -> dict[str, float]:
     return at | {"mean": sum(at.values()) / len(at)}
 
 
-def headline(rated: Mapping[str, Figure], ap: Mapping[str, Figure], coco: Mapping[str, Figure]) -> dict[str, Figure]:
-    """Return the figures that get intervals and paired tests, in one flat dict."""
+def headline(
+    rated: Mapping[str, Figure],
+    ap: Mapping[str, Figure],
+    coco: Mapping[str, Figure],
+    area: Mapping[str, Figure] | None = None,
+) -> dict[str, Figure]:
+    """Return the figures that get intervals and paired tests, in one flat dict. Only outlines have `area`."""
     return {
+        **{f"area_{name}": figure for name, figure in (area or {}).items()},
         **{name: rated[name] for name in ("precision", "recall", "f1", "false_alarm")},
         **{f"ap@{iou}": ap[str(iou)] for iou in IOUS},
         "ap_mean": ap["mean"],
@@ -129,11 +135,11 @@ def curve(verdicts: Verdicts, lane: int = 0) -> Curve:
     return Curve(score[ends], at["precision"], at["recall"], at["f1"])
 
 
-def best_f1_threshold(scores: Floats, hits: Bools, false_alarms: Bools, truths: int) -> float | None:
+def best_f1_threshold(scores: Floats, hits: Bools | Ints, false_alarms: Bools | Ints, truths: int) -> float | None:
     """Return the confidence threshold with the best F1, or None if nothing is a hit. The scores must be falling.
 
     The threshold lies midway between the last detection that it keeps and the first that it drops, which suits new
-    images better than either end. It has as few digits as that allows.
+    images better than either end. It has as few digits as that allows. Hits and false alarms may be counts of pixels.
     """
     ends = np.flatnonzero(np.diff(scores, append=-np.inf))
     tp, fp = (np.cumsum(flags, dtype=np.float64)[ends] for flags in (hits, false_alarms))

@@ -10,6 +10,7 @@ from yaop.geometry.box_math import from_xywh, intersection, to_xywh
 from yaop.geometry.ordering import group_starts, order_by
 from yaop.kernels import kernel
 from yaop.metrics.box_pairs import Pairs, overlapping_pairs
+from yaop.metrics.mask_pairs import Masks, overlapping_masks
 from yaop.records.boxes import Boxes
 
 LOOSEST_IOU = 0.5
@@ -41,6 +42,8 @@ class Ranking:
     """The places of the boxes that have a pair. All other boxes are false positives at every IoU threshold."""
     first_pair: Ints
     """The position in `pairs` at which each contender's pairs begin."""
+    masks: Masks | None
+    """The masks from which the overlaps come, or None if they come from the boxes."""
 
     @property
     def classes(self) -> int:
@@ -99,18 +102,7 @@ def _by_class_and_score(score: Floats, box_class: Ints, box_image: Ints) -> Ints
     return by_image[order_by(box_class[by_image], -score[by_image, None])]
 
 
-def rank(labels: Boxes, boxes: Boxes, image_ids: Ints, category_ids: Ints) -> Ranking:
-    """Prepare boxes for matching. Both lists of ids are sorted, and hold every image and class that is scored."""
-    label_image = numbered(labels.image_id, image_ids, "image")
-    label_class = numbered(labels.category_id, category_ids, "class")
-    box_image = numbered(boxes.image_id, image_ids, "image")
-    box_class = numbered(boxes.category_id, category_ids, "class")
-    order = _by_class_and_score(boxes.score, box_class, box_image)
-    pairs = overlapping_pairs(
-        boxes.xyxy, box_image, labels.xyxy, label_image, labels.crowd, images=len(image_ids), least=LOOSEST_IOU
-    )
-    if len(category_ids) > 1:
-        pairs = pairs.where((box_class[pairs.box] == label_class[pairs.label]) | labels.unmapped[pairs.label])
+def _exact_box_overlaps(pairs: Pairs, labels: Boxes, boxes: Boxes) -> Pairs:
     # Every IoU threshold is a multiple of 0.05. An overlap that lies on one is decided by rounding, so it is computed
     # again as pycocotools does.
     twentieths = pairs.overlap * 20
@@ -123,6 +115,31 @@ def rank(labels: Boxes, boxes: Boxes, image_ids: Ints, category_ids: Ints) -> Ra
         regions, region = np.unique(pairs.label[shaped], return_inverse=True)
         pairs.overlap[shaped] = fraction_inside(boxes.xyxy[pairs.box[shaped]], labels[regions].shapes[region])
         pairs = pairs.where(~shaped | (pairs.overlap >= LOOSEST_IOU))
+    return pairs
+
+
+def rank(labels: Boxes, boxes: Boxes, image_ids: Ints, category_ids: Ints, masks: Masks | None = None) -> Ranking:
+    """Prepare boxes for matching. Both lists of ids are sorted, and hold every image and class that is scored.
+
+    With `masks`, the overlaps are those of the masks.
+    """
+    label_image = numbered(labels.image_id, image_ids, "image")
+    label_class = numbered(labels.category_id, category_ids, "class")
+    box_image = numbered(boxes.image_id, image_ids, "image")
+    box_class = numbered(boxes.category_id, category_ids, "class")
+    order = _by_class_and_score(boxes.score, box_class, box_image)
+    # Two masks can match even if the boxes around them overlap only a little.
+    around_boxes, around_labels = (boxes.xyxy, labels.xyxy) if masks is None else (masks.boxes.xyxy, masks.labels.xyxy)
+    least = LOOSEST_IOU if masks is None else 0.0
+    pairs = overlapping_pairs(
+        around_boxes, box_image, around_labels, label_image, labels.crowd, images=len(image_ids), least=least
+    )
+    if len(category_ids) > 1:
+        pairs = pairs.where((box_class[pairs.box] == label_class[pairs.label]) | labels.unmapped[pairs.label])
+    if masks is None:
+        pairs = _exact_box_overlaps(pairs, labels, boxes)
+    else:
+        pairs = overlapping_masks(masks, pairs, labels.crowd, least=LOOSEST_IOU)
     return Ranking(
         labels,
         label_image,
@@ -135,4 +152,5 @@ def rank(labels: Boxes, boxes: Boxes, image_ids: Ints, category_ids: Ints) -> Ra
         group_starts(box_class, len(category_ids)),
         pairs,
         *_contenders(order, pairs.box),
+        masks=masks,
     )

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from itertools import chain, repeat
+from operator import itemgetter
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +15,12 @@ from yaop.arrays import Bools, Ints
 if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry
 
+    from yaop.geometry.mask_runs import MaskRuns
     from yaop.geometry.tracing import RunLengths
 
 Objects = NDArray[np.object_]
+Shapes = Literal["boxes", "outlines"]
+"""Which shapes of the labels and the predictions are compared in a score."""
 
 
 def outline_wkb(outline_px: "BaseGeometry") -> bytes:
@@ -46,7 +51,9 @@ class Outlines:
         """Build outlines from Shapely polygons or multipolygons."""
         import shapely
 
-        return Outlines(np.asarray(shapely.to_wkb(np.fromiter(shapes, object)), object))
+        return Outlines(
+            np.asarray(shapely.to_wkb(np.fromiter(shapes, object), byte_order=1, output_dimension=2), object)
+        )
 
     @staticmethod
     def of_masks(masks: Iterable[Bools]) -> "Outlines":
@@ -61,16 +68,33 @@ class Outlines:
         return self.stored.astype(bool)
 
     @cached_property
+    def is_mask(self) -> Bools:
+        """Which outlines are stored as run lengths."""
+        return np.fromiter(map(isinstance, self.stored.tolist(), repeat(dict)), bool, len(self))
+
+    @cached_property
+    def mask_sizes(self) -> Ints:
+        """The height and width of the image of each outline that is stored as run lengths."""
+        sizes = map(itemgetter("size"), self.stored[self.is_mask].tolist())
+        return np.fromiter(chain.from_iterable(sizes), np.int64).reshape(-1, 2)
+
+    def masks(self, sizes: Ints) -> "MaskRuns":
+        """Return each outline's pixels, on an image of the given height and width. A missing outline has none."""
+        from yaop.geometry.mask_runs import mask_runs
+
+        texts = [one["counts"] if isinstance(one, dict) else one or b"" for one in self.stored.tolist()]
+        return mask_runs(texts, self.present & ~self.is_mask, sizes)
+
+    @cached_property
     def shapes(self) -> Objects:
         """A Shapely polygon or multipolygon for each box that has an outline, and None for each other."""
         import shapely
 
-        from yaop.geometry.tracing import mask_of, traced
+        shapes = np.asarray(shapely.from_wkb(np.where(self.is_mask, np.array(None), self.stored)), object)
+        if self.is_mask.any():
+            from yaop.geometry.mask_patches import MaskPatch
 
-        is_mask = np.array([isinstance(one, dict) for one in self.stored], bool)
-        shapes = np.asarray(shapely.from_wkb(np.where(is_mask, np.array(None), self.stored)), object)
-        for row in np.flatnonzero(is_mask):
-            shapes[row] = traced(mask_of(self.stored[row]))
+            shapes[self.is_mask] = [MaskPatch.of_runs(runs).shape() for runs in self.stored[self.is_mask]]
         return shapes
 
     def __len__(self) -> int:
