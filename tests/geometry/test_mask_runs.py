@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import shapely
 
-from yaop.geometry.tracing import filled, traced
+from tests.metrics.cases import drawn_by_pycocotools
+from yaop.geometry.tracing import filled, mask_of, run_lengths_of, traced
 from yaop.records.outline_column import Outlines
 
 HEIGHT, WIDTH = 37, 45
@@ -21,7 +22,6 @@ def awkward_shape(rng):
         return (rng.uniform(-8, 52, 2) + rng.normal(0, rng.choice([1, 15]), (rng.integers(3, 9), 2))) // step * step
 
     parts = [shapely.Polygon(ring(), [ring() for _ in range(rng.integers(2))]) for _ in range(rng.integers(1, 4))]
-    parts = [part for part in parts if part.area]
     return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
 
 
@@ -30,7 +30,11 @@ def test_polygons_and_run_lengths_give_the_pixels_that_pycocotools_draws(seed):
     rng = np.random.default_rng(seed)
     shapes = [awkward_shape(rng) for _ in range(150)] + [shapely.Polygon(), shapely.box(-9, -9, 99, 99)]
     shapes += [traced(rng.random((HEIGHT, WIDTH)) < share) for share in (0.2, 0.5, 0.9)]
-    expected = [filled(shape, HEIGHT, WIDTH) for shape in shapes]
+    expected = [drawn_by_pycocotools(shape, HEIGHT, WIDTH) for shape in shapes]
+    for shape, mask, runs in zip(shapes, expected, Outlines.of_masks(expected).stored, strict=True):
+        assert run_lengths_of(shape, HEIGHT, WIDTH) == runs
+        assert (filled(shape, HEIGHT, WIDTH) == mask).all()
+        assert (mask_of(runs) == mask).all()
     for outlines in (Outlines.of_shapes(shapes), Outlines.of_masks(expected)):
         masks = outlines.masks(np.tile([HEIGHT, WIDTH], (len(shapes), 1)))
         for row, mask in enumerate(expected):

@@ -5,7 +5,7 @@ from pycocotools import mask as coco_masks
 
 import yaop
 from yaop.geometry.mending import mend_outline
-from yaop.geometry.tracing import filled, single_ring, traced
+from yaop.geometry.tracing import filled, traced
 from yaop.records.outline_column import Outlines, outline_wkb
 
 
@@ -17,9 +17,6 @@ def test_a_traced_mask_is_valid_and_fills_the_same_pixels(seed):
     assert outline.is_valid
     assert outline.area == mask.sum()
     assert (filled(outline, *mask.shape) == mask).all()
-    if mask.any():
-        [runs] = coco_masks.frPyObjects([single_ring(outline).ravel().tolist()], *mask.shape)
-        assert runs == coco_masks.encode(np.asfortranarray(mask, np.uint8))
 
 
 @pytest.mark.parametrize("seed", range(30))

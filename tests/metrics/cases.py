@@ -1,12 +1,25 @@
 """Synthetic truth and predictions for the scorer's tests."""
 
 import numpy as np
+import shapely
+from pycocotools import mask as coco_masks
 
 from yaop.geometry.box_math import from_xywh
+from yaop.geometry.tracing import mask_of
 from yaop.records.boxes import Boxes
 from yaop.records.rows import Category, Image, Label
 from yaop.records.table import Table
 from yaop.records.truth import Truth
+
+
+def drawn_by_pycocotools(outline, height, width):
+    """The mask of an outline. pycocotools draws each ring, and a polygon is what lies in an odd number of its rings."""
+    mask = np.zeros((height, width), bool)
+    for part in shapely.get_parts(outline):
+        rings = [shapely.get_coordinates(ring).ravel().tolist() for ring in shapely.get_rings(part)]
+        if rings:
+            mask |= sum(map(mask_of, coco_masks.frPyObjects(rings, height, width))) % 2 == 1
+    return mask
 
 
 def truth_from(labels, image_ids=None, category_ids=None, *, site_ids=None, image_columns=None, side_px=640, **fields):

@@ -10,10 +10,10 @@ import shapely
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from tests.metrics.cases import truth_from
+from tests.metrics.cases import drawn_by_pycocotools, truth_from
 from yaop.evaluation.crosscheck import pycocotools_figures
 from yaop.evaluation.judgement import Judgement
-from yaop.geometry.tracing import filled, single_ring
+from yaop.geometry.tracing import filled
 from yaop.records.boxes import Boxes
 from yaop.records.outline_column import Outlines
 
@@ -61,12 +61,12 @@ def outlined_case(seed, *, with_gaps):
 
 
 def stock_figures(truth, boxes):
-    """pycocotools as its users run it, on polygons and run lengths, and with `loadRes`."""
+    """pycocotools as its users run it, with `loadRes`."""
 
     def rows(own, **columns):
         for row, stored in enumerate(own.outline.stored):
             if not isinstance(stored, dict):
-                stored = [single_ring(part).ravel().tolist() for part in shapely.get_parts(shapely.from_wkb(stored))]
+                [stored] = Outlines.of_masks([drawn_by_pycocotools(shapely.from_wkb(stored), SIDE, SIDE)]).stored
             yield {"image_id": own.image_id[row], "category_id": own.category_id[row], "segmentation": stored} | {
                 name: column[row] for name, column in columns.items()
             }
@@ -81,7 +81,7 @@ def stock_figures(truth, boxes):
             "annotations": list(rows(truth.boxes, id=range(1, 99), iscrowd=truth.boxes.crowd, area=areas)),
         }
         coco.createIndex()
-        found = coco.loadRes([row | {"segmentation": coco.annToRLE(row)} for row in rows(boxes, score=boxes.score)])
+        found = coco.loadRes(list(rows(boxes, score=boxes.score)))
         evaluation = COCOeval(coco, found, "segm")
         evaluation.evaluate()
         evaluation.accumulate()

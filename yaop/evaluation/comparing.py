@@ -90,7 +90,9 @@ def compare(
     Both are scored on the same images, so a test image that either has seen, or did not run on, is left out for both.
     """
     loaded, detectors = load_inputs(
-        truth, [first, second], ReadOptions(split, views, unverified, images, classes, columns)
+        truth,
+        [first, second],
+        ReadOptions(split, views, unverified, images, classes, columns, outlines=shapes == "outlines"),
     )
     one, other = (replace(detector, min_score=threshold_of(detector, min_score)) for detector in detectors)
     scores = [score_truth(loaded, detector, shapes=shapes, rivals=detectors, seed=seed) for detector in (one, other)]

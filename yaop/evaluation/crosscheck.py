@@ -15,7 +15,10 @@ from yaop.records.truth import Truth
 
 
 def _add_masks(annotations: list[dict[str, Any]], boxes: Boxes, sizes: dict[int, Any], *, are_labels: bool) -> None:
-    """Give each annotation a mask that pycocotools has drawn, and each label that has no area that of its mask."""
+    """Give each annotation its mask, and each label that states no area that of its mask.
+
+    pycocotools draws the outlines itself, except those with holes, which COCO's polygons cannot hold.
+    """
     import shapely
     from pycocotools import mask as coco_masks
 
@@ -25,12 +28,18 @@ def _add_masks(annotations: list[dict[str, Any]], boxes: Boxes, sizes: dict[int,
     for row, xyxy, outline in zip(annotations, boxes.xyxy, stored, strict=True):
         if outline is None:
             row["iscrowd"] = are_labels
-            outline = (shapely.box(*xyxy) if are_labels else shapely.Polygon()).wkb
+        runs = outline
         if not isinstance(outline, dict):
-            outline = run_lengths_of(shapely.from_wkb(outline), *sizes[row["image_id"]])
-        row["segmentation"] = outline
+            shape = shapely.from_wkb(outline) if outline else shapely.box(*xyxy) if are_labels else shapely.Polygon()
+            parts, size = shapely.get_parts(shape), sizes[row["image_id"]]
+            if shape.is_empty or shapely.get_num_interior_rings(parts).any():
+                runs = run_lengths_of(shape, *size)
+            else:
+                rings = [shapely.get_coordinates(part).ravel().tolist() for part in parts]
+                runs = coco_masks.merge(coco_masks.frPyObjects(rings, *size))
+        row["segmentation"] = runs
         if np.isnan(row["area"]):
-            row["area"] = float(coco_masks.area(outline))
+            row["area"] = float(coco_masks.area(runs))
 
 
 def _indexed(truth: Truth, boxes: Boxes, sizes: dict[int, Any], shapes: Shapes, *, are_labels: bool) -> Any:

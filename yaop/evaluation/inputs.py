@@ -50,6 +50,8 @@ class ReadOptions:
     classes: Classes | None = None
     columns: str | None = None
     pixels: bool = False
+    outlines: bool = True
+    """False if only the boxes are needed, so that no time is spent on outlines."""
 
 
 def _read_all(
@@ -58,7 +60,14 @@ def _read_all(
     """Read each detector's boxes unchecked, and stop at an option that none of them uses."""
     detectors = []
     for source in sources:
-        raw = raw_predictions_of(source, truth, classes=options.classes, columns=options.columns, in_order=in_order)
+        raw = raw_predictions_of(
+            source,
+            truth,
+            classes=options.classes,
+            columns=options.columns,
+            in_order=in_order,
+            outlines=options.outlines,
+        )
         if isinstance(source, str | os.PathLike):
             raw.model = raw.model or Path(source).stem
         detectors.append(raw)
@@ -104,11 +113,13 @@ def load_without_truth(
     return detectors, {one: name for name, one in images.items()}, {one.id: one.name for one in classes}
 
 
-def _both_in_memory(truth: Boxes | PerImage, sources: Sequence[PredictionsSource]) -> tuple[Truth, list[Predictions]]:
+def _both_in_memory(
+    truth: Boxes | PerImage, sources: Sequence[PredictionsSource], outlines: bool
+) -> tuple[Truth, list[Predictions]]:
     """Load labels that are boxes in memory. The images and classes are those that either side mentions."""
     if isinstance(truth, Boxes):
         require_boxes(truth, entries_of("truth"))
-        detectors = load_without_truth(sources, ReadOptions())[0]
+        detectors = load_without_truth(sources, ReadOptions(outlines=outlines))[0]
         # There are no image names or files to compare, so both sides are assumed to use the same image ids.
         every = Boxes.join([truth, *(detector.boxes for detector in detectors)])
         classes = {number: str(number) for number in np.unique(every.category_id).tolist()}
@@ -119,7 +130,7 @@ def _both_in_memory(truth: Boxes | PerImage, sources: Sequence[PredictionsSource
             "the truth has one entry for each image and no image ids, so the predictions need the same form. Give "
             "them with one entry for each image, or give a dataset as the truth."
         )
-    return per_image_inputs(truth, cast("Sequence[PerImage]", sources))
+    return per_image_inputs(truth, cast("Sequence[PerImage]", sources), outlines)
 
 
 def _require_truth_options_used(truth: TruthSource, loaded: Truth | None, options: ReadOptions) -> None:
@@ -187,7 +198,7 @@ def load_inputs(
     """Return the ground truth, and each detector's predictions on it."""
     if not isinstance(truth, str | os.PathLike | Dataset | Truth):
         _require_truth_options_used(truth, None, options)
-        return _both_in_memory(truth, sources)
+        return _both_in_memory(truth, sources, options.outlines)
     loaded = load_truth(
         truth,
         split=options.split,
@@ -208,7 +219,7 @@ def load_validation(
     These are the images of the val split that show no test ground, or all images if there are no splits.
     """
     if not isinstance(truth, str | os.PathLike | Dataset | Truth):
-        return _both_in_memory(truth, sources)
+        return _both_in_memory(truth, sources, options.outlines)
     if isinstance(truth, Truth) and truth.images.has("split", ["test"]).any():
         raise InputError(
             f'{truth.name} contains test images, which must not choose a threshold. Load it with split="val".'

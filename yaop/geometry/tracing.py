@@ -1,17 +1,18 @@
 """Converting an outline to a mask and back.
 
-pycocotools draws every outline, so a score, an exported mask and a training target all have the same pixels.
+`polygon_runs.py` draws every outline, so a score, an exported mask and a training target all have the same pixels.
+They are also the pixels that pycocotools draws.
 """
 
 from typing import TypedDict
 
 import numpy as np
 import shapely
-from pycocotools import mask as coco_masks
 from shapely.geometry.base import BaseGeometry
 
-from yaop.arrays import Bools, Floats
-from yaop.library_warnings import ignoring_warnings
+from yaop.arrays import Bools, Floats, Ints
+from yaop.geometry.mending import areas_of
+from yaop.geometry.pixel_edges import pixel_polygons
 
 
 class RunLengths(TypedDict):
@@ -24,11 +25,8 @@ class RunLengths(TypedDict):
 
 def traced(mask: Bools) -> BaseGeometry:
     """Return the outline of a mask's true pixels. It runs along pixel edges, so `filled` gives the same mask."""
-    from rasterio.features import shapes
-
-    rings = (part["coordinates"] for part, _ in shapes(mask.view(np.uint8), mask, connectivity=4))
-    parts = [shapely.Polygon(outer, holes) for outer, *holes in rings]
-    return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
+    parts = pixel_polygons(mask)
+    return parts[0] if len(parts) == 1 else shapely.MultiPolygon(list(parts))
 
 
 def single_ring(outline_px: BaseGeometry) -> Floats:
@@ -40,21 +38,39 @@ def single_ring(outline_px: BaseGeometry) -> Floats:
     return np.concatenate([first, *(points for ring in others for points in (ring, first[:1]))])[:-1]
 
 
+def _run_ends(outline_px: BaseGeometry, height_px: int, width_px: int) -> Ints:
+    """Return the position at which each run of an outline's mask ends. The first run is of background."""
+    from yaop.geometry.polygon_runs import draw_edges, find_crossings
+
+    if not isinstance(outline_px, shapely.Polygon | shapely.MultiPolygon):
+        outline_px = areas_of(outline_px)
+    wkb = np.frombuffer(shapely.to_wkb(outline_px, byte_order=1, output_dimension=2), np.uint8)
+    size = int(height_px), int(width_px)
+    edges = np.empty(find_crossings(wkb, *size, np.empty(0, np.int64)), np.uint32)
+    edges = edges[: draw_edges(wkb, *size, edges)]
+    return np.append(edges[edges < height_px * width_px], height_px * width_px).astype(np.int64)
+
+
+def _pixels(run_lengths: Ints, height_px: int, width_px: int) -> Bools:
+    by_column = np.repeat(np.arange(len(run_lengths)) % 2 == 1, run_lengths)
+    return np.ascontiguousarray(by_column.reshape(width_px, height_px).T)
+
+
 def run_lengths_of(outline_px: BaseGeometry, height_px: int, width_px: int) -> RunLengths:
     """Return the run lengths of the pixels inside an outline."""
-    rings = [single_ring(part).ravel().tolist() for part in shapely.get_parts(outline_px) if part.area]
-    # pycocotools needs at least one ring, so an empty outline is drawn as a ring with no area.
-    runs: RunLengths = coco_masks.merge(coco_masks.frPyObjects(rings or [[0.0] * 6], height_px, width_px))
-    return runs
+    from yaop.geometry.run_coding import encode_runs
+
+    counts = encode_runs(np.diff(_run_ends(outline_px, height_px, width_px), prepend=0))
+    return {"size": [int(height_px), int(width_px)], "counts": counts}
 
 
 def mask_of(runs: RunLengths) -> Bools:
-    """Return the mask that some run lengths describe."""
-    # NumPy 2 warns of the way in which pycocotools hands over its array.
-    with ignoring_warnings(DeprecationWarning, "pycocotools"):
-        return np.ascontiguousarray(coco_masks.decode(runs), bool)
+    """Return the mask that checked run lengths describe."""
+    from yaop.geometry.run_coding import decode_runs
+
+    return _pixels(decode_runs(runs["counts"]), *runs["size"])
 
 
 def filled(outline_px: BaseGeometry, height_px: int, width_px: int) -> Bools:
     """Return the mask of the pixels inside an outline."""
-    return mask_of(run_lengths_of(outline_px, height_px, width_px))
+    return _pixels(np.diff(_run_ends(outline_px, height_px, width_px), prepend=0), height_px, width_px)
