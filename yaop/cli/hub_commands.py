@@ -40,6 +40,7 @@ def push(
     board_views: Annotated[
         str | None, Option(help="The kinds of view that the leaderboard scores, if not all.")
     ] = None,
+    board_shapes: Annotated[Literal["boxes", "outlines"], Option(help="What the leaderboard ranks by.")] = "boxes",
     submit_to: options.SubmitToOption = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would be published.")] = False,
     output: Annotated[Path | None, Option("--output", "-o", help="Also keep the release's files here.")] = None,
@@ -60,6 +61,7 @@ def push(
         credit=credit,
         board=board,
         board_views=board_views,
+        board_shapes=board_shapes,
         submit_to=submit_to,
         dry_run=dry_run,
         output=output,

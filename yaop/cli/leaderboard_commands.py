@@ -24,6 +24,7 @@ def new(
     output: options.OutputFolder,
     split: Annotated[str, Option(help="The split that is scored.")] = "test",
     views: options.ViewsOption = None,
+    shapes: options.ShapesOption = "boxes",
     labels: Annotated[
         Literal["held", "published"], Option(help="`held` keeps the labels private. `published` copies them in.")
     ] = "held",
@@ -44,6 +45,7 @@ def new(
         output,
         split=split,
         views=views,
+        shapes=shapes,
         labels=labels,
         title=title,
         description=description,
@@ -56,6 +58,8 @@ def new(
         board,
         as_json,
         f"{board.folder} scores {counted(board.images, f'{board.split} image')} of version {board.version[:12]}.",
+        "It ranks models by their outlines." * (board.shapes == "outlines"),
+        f"It ignores {counted(board.without_outline, 'label')} with no accepted outline." * bool(board.without_outline),
         "Its labels stay private, so `yaop leaderboard verify` needs --truth. To share them, use --labels published."
         if board.held
         else "It contains a copy of the labels.",
@@ -66,7 +70,7 @@ def new(
 @app.command()
 def submit(
     board: Annotated[str, Argument(help="A leaderboard's folder, or the dataset or Hub release that it uses.")],
-    predictions: Annotated[Path, Argument(help="The detector's boxes, including those with low confidence.")],
+    predictions: Annotated[Path, Argument(help="The detector's predictions, including those with low confidence.")],
     name: Annotated[str, Option(help="The model's name on the leaderboard.")],
     link: Annotated[str | None, Option(help="The web address of its code, weights or paper.")] = None,
     licence: options.ModelLicenceOption = None,
@@ -81,6 +85,9 @@ def submit(
     ] = None,
     split: Annotated[str | None, Option(help="If BOARD is a dataset: the scored split, if it is not test.")] = None,
     views: options.ViewsOption = None,
+    shapes: Annotated[
+        Literal["boxes", "outlines"] | None, Option(help="If BOARD is a dataset: what the leaderboard ranks by.")
+    ] = None,
     classes: options.ClassesOption = None,
     columns: options.ColumnsOption = None,
     output: Annotated[
@@ -106,13 +113,15 @@ def submit(
         dataset=dataset,
         split=split,
         views=views,
+        shapes=shapes,
         classes=classes,
         columns=columns,
         output=output,
     )
     scores = done.scores
+    noun = "outline" if done.shapes == "outlines" else "box"
     lines = [
-        f"Wrote {done.folder}: {counted(done.boxes, 'box', 'boxes')} for version {done.version[:12]}.",
+        f"Wrote {done.folder}: {counted(done.boxes, noun, done.shapes)} for version {done.version[:12]}.",
         f"The confidence threshold is {done.min_score:.4g}.",
         f"Mean AP {scores.ap['mean']:.3f}, F1 {scores.f1:.3f}{', on synthetic images' * done.synthetic}."
         if scores

@@ -6,6 +6,8 @@ one, and `submission_scores` scores it. `verifying` recomputes every score, with
 `untrusted_files` to read strangers' files safely. `lookalikes` finds repeated names and copied boxes, for `verifying`
 and for `entry_checks`, which checks a new submission against its board. `site` builds the web pages.
 
+A board ranks by boxes or by outlines, and `board_masks` has the form in which outlines are stored.
+
 The keeper is whoever has the complete dataset. A board may hold its labels back, and then lists its images under held
 ids (see `yaop.dataset.releases.held_ids`), which `held_id_cache` remembers for the keeper.
 """

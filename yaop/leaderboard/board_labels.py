@@ -4,20 +4,26 @@ They are COCO files that pycocotools can read, with a few more keys for each ima
 `yaop.dataset.published_truth`.
 """
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from yaop.dataset.releases.held_ids import held_name
 from yaop.errors import InputError
+from yaop.evaluation.outline_checks import labels_and_masks
 from yaop.evaluation.resampling_units import resampling_units
 from yaop.formats.labels.assembly import label_table, unmapped_labels
-from yaop.formats.labels.coco_annotations import CocoAnnotation, from_annotations, to_annotations
+from yaop.formats.labels.coco_annotations import CocoAnnotation, Id, from_annotations, to_annotations
 from yaop.formats.labels.outgoing import export_images
 from yaop.formats.labels.pixel_outlines import Polygons, outline_of, polygons_of
+from yaop.geometry.run_coding import measure_runs
+from yaop.leaderboard.board_masks import masks_of
+from yaop.records.boxes import Boxes
 from yaop.records.image_set import ImageSet
+from yaop.records.outline_column import Outlines, Shapes
 from yaop.records.rows import OVERLAPS_TRAIN, Category, Image, Split, ViewKind
 from yaop.records.table import Table
 from yaop.records.truth import Truth
@@ -35,9 +41,45 @@ class ListedImage(Struct, frozen=True, omit_defaults=True):
     overlaps_train: bool = False
     overlaps_test: bool = False
     unmapped: Polygons | None = None
-    """The outline of ground that nobody mapped. It is not an annotation, because those are only boxes."""
+    """The outline of ground that nobody mapped. It is not an annotation, because other tools would use its box."""
     view: ViewKind | None = None
     synthetic: bool = False
+
+
+class _Mask(Struct, frozen=True):
+    size: tuple[Id, Id]
+    counts: str
+
+
+class _BoardAnnotation(CocoAnnotation, frozen=True, omit_defaults=True, gc=False):
+    segmentation: _Mask | None = None
+    """The label's accepted outline, if the board ranks by outlines."""
+
+
+def _annotations(truth: Truth, image_ids: list[int], shapes: Shapes) -> list[_BoardAnnotation]:
+    position = {image_id: index for index, image_id in enumerate(image_ids)}
+    boxes = truth.boxes
+    if shapes == "outlines":
+        # The file must state an area for every label, and for outlines the default is that of the mask.
+        boxes = dataclasses.replace(boxes, area=labels_and_masks(truth, Boxes.of([]))[0].area)
+    boxes = boxes[~boxes.unmapped]
+    # This is the order of `to_annotations`, so that each mask stays with its box.
+    boxes = boxes[np.argsort([position[image_id] for image_id in boxes.image_id.tolist()], kind="stable")]
+    runs = masks_of(boxes, truth) if shapes == "outlines" else [None] * len(boxes)
+    masks = [_Mask((one["size"][0], one["size"][1]), one["counts"].decode()) if one else None for one in runs]
+    return [
+        _BoardAnnotation(**asdict(box), segmentation=mask)
+        for box, mask in zip(to_annotations(boxes, image_ids), masks, strict=True)
+    ]
+
+
+def _boxes(annotations: Sequence[_BoardAnnotation]) -> Boxes:
+    boxes, masks = from_annotations(annotations), [box.segmentation for box in annotations]
+    if not any(masks):
+        return boxes
+    runs = Outlines.of_stored({"size": list(one.size), "counts": one.counts.encode()} if one else None for one in masks)
+    # A table of labels holds only WKB. A traced mask has the same pixels when it is drawn again.
+    return dataclasses.replace(boxes, outline=Outlines.of_shapes(runs.shapes))
 
 
 class BoardLabels(Struct, frozen=True, omit_defaults=True):
@@ -45,7 +87,7 @@ class BoardLabels(Struct, frozen=True, omit_defaults=True):
 
     categories: list[Category]
     images: list[ListedImage]
-    annotations: list[CocoAnnotation] | None = None
+    annotations: list[_BoardAnnotation] | None = None
     """The labels, or None if they are held."""
     unscored_images: list[ListedImage] = []
     """The split's other images, which are unlabelled or of other kinds of view."""
@@ -61,24 +103,24 @@ class BoardLabels(Struct, frozen=True, omit_defaults=True):
     """The class that a model's class numbers may skip, as in `ImageSet`."""
 
     @staticmethod
-    def of(truth: Truth, split: Split) -> "BoardLabels":
-        """Return the stored form of one split's ground truth."""
+    def of(truth: Truth, split: Split, shapes: Shapes) -> "BoardLabels":
+        """Return the stored form of one split's ground truth. A board of boxes stores no label's outline."""
         units = resampling_units(truth)
         exported = export_images(truth)
-        shapes = {one.id: None if one.unmapped is None else polygons_of(one.unmapped) for one in exported}
+        regions = {one.id: None if one.unmapped is None else polygons_of(one.unmapped) for one in exported}
         images = [
             replace(
                 listed_image(image),
                 unit=unit,
                 overlaps_train=OVERLAPS_TRAIN in image.flags,
-                unmapped=shapes[image.id],
+                unmapped=regions[image.id],
                 view=image.view.kind if image.view else None,
                 synthetic=image.synthetic,
             )
             for image, unit in zip(truth.images, units.of_image.tolist(), strict=True)
         ]
         others = truth.left_out.where(truth.left_out.has("split", [split]))
-        annotations = to_annotations(truth.boxes, list(shapes))
+        annotations = _annotations(truth, list(regions), shapes)
         labels = BoardLabels(truth.categories.rows, images, annotations, list(map(listed_image, others)))
         return replace(labels, resampled=units.kind, chained=units.chained, parent_class=truth.parent_class)
 
@@ -130,7 +172,7 @@ class BoardLabels(Struct, frozen=True, omit_defaults=True):
         if self.annotations is None:
             return None
         images = self.image_set(name, split)
-        labels = label_table(np.array([box.id for box in self.annotations], int), from_annotations(self.annotations))
+        labels = label_table(np.array([box.id for box in self.annotations], int), _boxes(self.annotations))
         outlines = {one.id: outline_of(one.unmapped, f"{name}, image {one.id}") for one in self.images if one.unmapped}
         labels = labels.upsert(unmapped_labels(outlines, images.categories))
         return Truth(**vars(images), labels=labels)
@@ -152,6 +194,14 @@ class BoardLabels(Struct, frozen=True, omit_defaults=True):
             raise InputError(
                 f"{place}: its ids are missing, repeated or unknown, or a number is too large. Make the board again."
             )
+        if masked := [(box, box.segmentation) for box in boxes if box.segmentation]:
+            sizes = {image.id: (image.height, image.width) for image in self.images}
+            sound = measure_runs([mask.counts.encode() for _, mask in masked], [mask.size for _, mask in masked]).sound
+            for (box, mask), is_sound in zip(masked, sound, strict=True):
+                if not is_sound or mask.size != sizes[box.image_id]:
+                    raise InputError(
+                        f"{place}, annotation {box.id}: its run lengths do not cover its image. Make the board again."
+                    )
 
 
 def listed_image(image: Image) -> ListedImage:

@@ -12,26 +12,32 @@ from yaop.dataset.releases.release import release_of
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth_selection import rule_of, truth_of, view_kinds
 from yaop.errors import InputError
+from yaop.evaluation.outline_checks import require_known_shapes, require_outlines
 from yaop.evaluation.thresholds import validation_truths
 from yaop.formats.split_names import split_named
 from yaop.hub.references import is_hub_ref
 from yaop.leaderboard.board_labels import BoardLabels, listed_image
+from yaop.leaderboard.board_masks import require_mask_sizes
+from yaop.records.boxes import Boxes
 from yaop.records.image_set import ImageSet
+from yaop.records.outline_column import Shapes
 from yaop.records.rows import Split, TruthRule, ViewKind
 from yaop.records.truth import Truth
 
 
 class Pin(Struct, frozen=True):
-    """The dataset version, split and views that a board scores. A submission fits every board with the same pin."""
+    """The version, split, views and shapes that a board scores. A submission fits every board with the same pin."""
 
     version: Digest
     split: Split
     views: tuple[ViewKind, ...] = ()
     """The kinds of view that are scored. An empty tuple means all of them."""
+    shapes: Shapes = "boxes"
 
     def __str__(self) -> str:
         views = f", {' and '.join(self.views)} views" if self.views else ""
-        return f"version {self.version[:12]}, {self.split} split{views}"
+        shapes = ", scored by outlines" if self.shapes == "outlines" else ""
+        return f"version {self.version[:12]}, {self.split} split{views}{shapes}"
 
 
 @dataclass(frozen=True)
@@ -96,11 +102,12 @@ def at_version(dataset: Dataset, version: str) -> Dataset | None:
     return next(states, None)
 
 
-def pin_of(dataset: Dataset, split: str, views: str | Collection[str] | None) -> Pin:
+def pin_of(dataset: Dataset, split: str, views: str | Collection[str] | None, shapes: Shapes) -> Pin:
     """Return the pin of a dataset's split."""
     if (named := split_named(split)) is None:
         raise InputError(f'"{split}" is not a split. Choose from train, val and test.')
-    return Pin(version_of(dataset), named, view_kinds(views or ()))
+    require_known_shapes(shapes)
+    return Pin(version_of(dataset), named, view_kinds(views or ()), shapes)
 
 
 def board_truth_of(dataset: Dataset, pin: Pin, name: str) -> BoardTruth:
@@ -114,7 +121,10 @@ def board_truth_of(dataset: Dataset, pin: Pin, name: str) -> BoardTruth:
         labels = structs.replace(labels, parent_class=dataset.parent_class)
     else:
         truth = replace(truth_of(dataset, split=pin.split, views=pin.views), name=name)
-        labels = BoardLabels.of(truth, pin.split)
+        if pin.shapes == "outlines":
+            require_outlines(truth, Boxes.of([]))
+            require_mask_sizes(truth)
+        labels = BoardLabels.of(truth, pin.split, pin.shapes)
     if not labels.images or not labels.categories:
         raise InputError(f"{name} has no labelled images in its {pin}. Choose another split or other views.")
     partial = release is not None and release.held is not None
@@ -131,6 +141,8 @@ def _validation(dataset: Dataset, pin: Pin) -> tuple[BoardLabels | None, Truth |
     whole, clear = validation_truths(dataset, pin.views)
     if not len(clear.images):
         return None, None
-    labels, kept = BoardLabels.of(whole, "val"), clear.images.by_id
+    if pin.shapes == "outlines":
+        require_mask_sizes(whole)
+    labels, kept = BoardLabels.of(whole, "val", pin.shapes), clear.images.by_id
     marked = [structs.replace(image, overlaps_test=image.id not in kept) for image in labels.images]
     return structs.replace(labels, images=marked), whole

@@ -17,6 +17,7 @@ from yaop.dataset.releases.release import file_digest, release_of
 from yaop.dataset.store import DatasetRef
 from yaop.errors import InputError
 from yaop.evaluation.caveats import caveats
+from yaop.evaluation.outline_checks import labels_without_outline
 from yaop.evaluation.resampling_units import resampling_units
 from yaop.formats.text import read_json
 from yaop.hub.references import HubRef, is_hub_ref, parse_ref
@@ -24,6 +25,7 @@ from yaop.leaderboard.board_labels import BoardLabels
 from yaop.leaderboard.board_truth import BoardTruth, Pin, board_truth_of, open_dataset_or_release, pin_of
 from yaop.leaderboard.held_id_cache import remember_ids
 from yaop.leaderboard.untrusted_files import IGNORED_FILES, read_card, require_plain_name, unchanged_file, write_card
+from yaop.records.outline_column import Shapes
 from yaop.records.rows import TruthRule
 
 BOARD_NAME = "board.json"
@@ -40,7 +42,7 @@ class Board(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The content of `board.json`."""
 
     format: Literal[1, 2] = 2
-    """Format 2 added the truth rule, held ids and unmapped ground."""
+    """Format 2 added the truth rule, held ids, unmapped ground and outlines."""
     title: Line
     description: Paragraph | None = None
     pin: Pin
@@ -83,6 +85,9 @@ class NewBoard:
     images: int
     held: bool
     rule: TruthRule | None
+    shapes: Shapes
+    without_outline: int
+    """How many true boxes a board of outlines ignores, because they have no accepted outline."""
 
 
 def new_board(
@@ -91,6 +96,7 @@ def new_board(
     *,
     split: str = "test",
     views: str | Collection[str] | None = None,
+    shapes: Shapes = "boxes",
     labels: Literal["held", "published"] = "held",
     title: str | None = None,
     description: str | None = None,
@@ -99,7 +105,7 @@ def new_board(
     submit_to: str | None = None,
     reference: str = "HDL-WBF",
 ) -> NewBoard:
-    """Start a board on a committed version or a Hub release.
+    """Start a board on a committed version or a Hub release. It ranks by the `shapes` of predictions.
 
     Its labels are held unless they are asked for, since a label that was once in a repository stays in its history.
     """
@@ -110,7 +116,7 @@ def new_board(
     if labels not in ("held", "published"):
         raise InputError(f'--labels must be "held" or "published", but "{labels}" was given.')
     name, pulled = str(source), release_of(source)
-    pinned = board_truth_of(source, pin_of(source, split, views), name)
+    pinned = board_truth_of(source, pin_of(source, split, views, shapes), name)
     if labels == "published" and pinned.truth is None:
         raise InputError(f"{name} holds its {split} labels back. Make the board from the complete dataset.")
     if release is None and pulled and is_hub_ref(dataset):
@@ -127,7 +133,7 @@ def new_board(
         reference=reference,
         synthetic=bool(source.images.column("synthetic").any()),
         rule=pinned.rule,
-        caveats=caveats(truth, resampling_units(truth)) if truth else (),
+        caveats=caveats(truth, resampling_units(truth), shapes) if truth else (),
     )
     parts: dict[LabelsName, BoardLabels | None] = {
         "images.json": pinned.labels.without_labels(pinned.held_ids if truth else None)
@@ -147,7 +153,9 @@ def new_board(
     if labels == "held":
         remember_ids(pinned)
     pin, images = pinned.pin, len(pinned.labels.images)
-    return NewBoard(folder, pin.version, pin.split, list(pin.views), images, labels != "published", pinned.rule)
+    bare = labels_without_outline(truth) if truth and shapes == "outlines" else 0
+    held = labels != "published"
+    return NewBoard(folder, pin.version, pin.split, list(pin.views), images, held, pinned.rule, shapes, bare)
 
 
 def is_board(folder: object) -> bool:

@@ -52,6 +52,6 @@ def warn_of_same_boxes(board: Path, folder: Path, boxes: Boxes, pinned: BoardTru
             submission = read_submission(other, pinned)
             if any(same_boxes({folder: boxes, other: submission.predictions.boxes})):
                 log.warning(
-                    f'These are nearly the same boxes as those of "{submission.card.name}" in {other}. Check that you '
-                    "named your own predictions. The site will mark both models."
+                    f'These are nearly the same {pinned.pin.shapes} as those of "{submission.card.name}" in {other}. '
+                    "Check that you named your own predictions. The site will mark both models."
                 )

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from yaop.formats.predictions.checks import entries_of
+from yaop.formats.predictions.predicted_outlines import measured_masks
 from yaop.records.boxes import Boxes
 
 _COPIED_FRACTION = 0.9
@@ -24,9 +26,15 @@ def same_name(folder: Path, model: str, others: Mapping[Path, str]) -> Path | No
 
 
 def _box_keys(boxes: Boxes) -> NDArray[np.uint64]:
-    """Return a hash of each distinct box. Whole pixels are used, so that a copy with fewer digits is still found."""
+    """Return a hash of each distinct box. Whole pixels are used, so that a copy with fewer digits is still found.
+
+    On a board of outlines only the masks are scored, so the bounds and the area of each mask stand for its box.
+    """
+    measures = boxes.xyxy
+    if boxes.outline is not None:
+        measures = np.column_stack(measured_masks(boxes.outline.stored, entries_of("predictions")))
     keys = np.zeros(len(boxes), np.uint64)
-    for column in (boxes.image_id, boxes.category_id, *boxes.xyxy.round().T):
+    for column in (boxes.image_id, boxes.category_id, *measures.round().T):
         keys = keys * np.uint64(1_000_003) + column.astype(np.int64).view(np.uint64)
     return np.unique(keys)
 

@@ -9,8 +9,10 @@ from msgspec import Meta, Struct
 from yaop.errors import CheckError
 from yaop.evaluation.crosscheck import pycocotools_figures
 from yaop.evaluation.score import score_truth
+from yaop.metrics.area_figures import AreaFigures
 from yaop.metrics.precision_recall import headline
 from yaop.records.boxes import Predictions
+from yaop.records.outline_column import Shapes
 from yaop.records.truth import Truth
 
 _TOLERANCE = 1e-9
@@ -61,6 +63,20 @@ class Figures(Struct, frozen=True):
         )
 
 
+class OutlineFigures(Figures, frozen=True, kw_only=True):
+    """The results on a board of outlines. They also have the area figures."""
+
+    area: AreaFigures
+    without_overlap: "OutlineFigures | None" = None
+
+    @property
+    def headline(self) -> dict[str, float]:
+        return headline(msgspec.structs.asdict(self), self.ap, self.coco, vars(self.area))
+
+
+FIGURES_OF: dict[Shapes, type[Figures]] = {"boxes": Figures, "outlines": OutlineFigures}
+
+
 def require_equal(first: dict[str, float], second: dict[str, float], message: str) -> None:
     """Stop at the first figure that differs. `message` is formatted with the figure's name and both values."""
     for name in first | second:
@@ -69,12 +85,12 @@ def require_equal(first: dict[str, float], second: dict[str, float], message: st
             raise CheckError(message.format(f"{name!s:.40}", f"{one:.10g}", f"{other:.10g}"))
 
 
-def checked_figures(truth: Truth, predictions: Predictions) -> Figures:
+def checked_figures(truth: Truth, predictions: Predictions, shapes: Shapes) -> Figures:
     """Score the predictions, and stop unless pycocotools gives the same twelve COCO figures."""
-    figures = msgspec.convert(score_truth(truth, predictions), Figures, from_attributes=True)
+    figures = msgspec.convert(score_truth(truth, predictions, shapes=shapes), FIGURES_OF[shapes], from_attributes=True)
     require_equal(
         figures.coco,
-        pycocotools_figures(truth, predictions.boxes),
+        pycocotools_figures(truth, predictions.boxes, shapes),
         "COCO {} is {} by yaop and {} by pycocotools. This is a bug in one of them; please report it.",
     )
     return figures

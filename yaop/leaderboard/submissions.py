@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
+import pyarrow.parquet as pq
 from msgspec import Meta, Struct
 
 from yaop.dataset.manifest import Digest
@@ -15,19 +16,22 @@ from yaop.errors import CheckError
 from yaop.evaluation.prediction_sources import read_predictions
 from yaop.formats.bounded_parquet import require_bounded
 from yaop.formats.predictions.raw_predictions import mapped_ids
+from yaop.leaderboard.board_masks import with_measured_areas
 from yaop.leaderboard.board_truth import BoardTruth, Pin
-from yaop.leaderboard.submission_scores import Figures
+from yaop.leaderboard.submission_scores import FIGURES_OF, Figures
 from yaop.leaderboard.untrusted_files import IGNORED_FILES, read_card, require_plain_name, unchanged_file
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.image_set import ImageSet
+from yaop.records.outline_column import Shapes
 
 CARD_NAME = "submission.json"
 SCORES_NAME = "scores.json"
 
 MAX_BOXES = 500_000
 MAX_BOXES_PER_IMAGE = 1_000
+MAX_MASK_BYTES = 24 << 20
 MAX_FILE_BYTES = 32 << 20
-"""This and the limits on boxes keep a pull request small, and the check with pycocotools quick."""
+"""This and the limits on boxes and masks keep a pull request small, and the check with pycocotools quick."""
 _NEWER_FIELDS = ("overlapping_images", "ids_are_held")
 
 BoxesName = Literal["predictions.parquet", "validation.parquet"]
@@ -36,7 +40,8 @@ BoxesName = Literal["predictions.parquet", "validation.parquet"]
 class SubmissionCard(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """The content of `submission.json`. Only the pin, the threshold and the digests can be verified."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
+    """It is 2 only for a board of outlines, so that an older yaop refuses it and does not score its boxes."""
     name: Line
     link: Address | None = None
     licence: Line | None = None
@@ -88,6 +93,21 @@ def require_few_enough(boxes: Boxes, place: object) -> None:
         )
 
 
+def require_masks(boxes: Boxes, place: object) -> None:
+    """Stop unless the predictions for a board of outlines have masks, and few enough to fit in a file."""
+    stored = [] if boxes.outline is None else boxes.outline.stored[boxes.has_outline].tolist()
+    if len(boxes) and not stored:
+        raise CheckError(
+            f"{place}: no prediction has an outline, and the board ranks by outlines. Predict with a model that gives "
+            "masks or polygons."
+        )
+    if (size := sum(len(runs["counts"]) for runs in stored)) > MAX_MASK_BYTES:
+        raise CheckError(
+            f"{place} has {size:,} bytes of run lengths, and the limit is {MAX_MASK_BYTES:,}. Keep the most confident "
+            "predictions."
+        )
+
+
 def renumbered(boxes: Boxes, ids: Mapping[int, int]) -> Boxes:
     """Return the boxes with other image ids, sorted by those, because the earlier order could reveal image names."""
     new = mapped_ids(boxes.image_id, ids)
@@ -101,7 +121,7 @@ def with_own_ids(boxes: Boxes, pinned: BoardTruth) -> Boxes:
 
 def _test_predictions(path: Path, card: SubmissionCard, pinned: BoardTruth) -> Predictions:
     if listing := pinned.listing(held=card.ids_are_held):
-        predictions = _boxes(path, listing.image_set(pinned.name, pinned.pin.split))
+        predictions = _boxes(path, listing.image_set(pinned.name, pinned.pin.split), card.pin.shapes)
         if card.ids_are_held == pinned.labels.ids_are_held:
             return predictions
         return replace(predictions, boxes=with_own_ids(predictions.boxes, pinned))
@@ -111,19 +131,24 @@ def _test_predictions(path: Path, card: SubmissionCard, pinned: BoardTruth) -> P
             "that file again to the board's folder with `yaop leaderboard submit --dataset`."
         )
     # The board and the submission number the images differently. Only the dataset can match and score them.
-    return _boxes(path, None)
+    return _boxes(path, None, card.pin.shapes)
 
 
-def _boxes(path: Path, images: ImageSet | None) -> Predictions:
+def _boxes(path: Path, images: ImageSet | None, shapes: Shapes) -> Predictions:
     require_bounded(path, max_values=MAX_BOXES, max_bytes=2 * MAX_FILE_BYTES)
-    predictions = read_predictions(path, images)
+    with pq.ParquetFile(path) as file:
+        if shapes == "outlines" and any(one.null_count < len(one) for one in file.read(["outline_wkb"]).columns):
+            raise CheckError(f"{path} has a polygon, and `yaop leaderboard submit` writes only masks. Submit it again.")
+    predictions = read_predictions(path, images, outlines=shapes == "outlines")
     # The scorer leaves out images that a record omits or marks as seen, so a submitter could use one to cheat.
     if predictions.ran_on is not None:
         raise CheckError(
             f"{path} has a record of its images, which `yaop leaderboard submit` never writes. Submit it again."
         )
     require_few_enough(predictions.boxes, path)
-    return predictions
+    if shapes == "outlines":
+        require_masks(predictions.boxes, path)
+    return replace(predictions, boxes=with_measured_areas(predictions.boxes))
 
 
 def read_submission(folder: Path, pinned: BoardTruth) -> Submission:
@@ -153,6 +178,6 @@ def read_submission(folder: Path, pinned: BoardTruth) -> Submission:
             min_score=card.min_score,
             model=card.name,
         ),
-        _boxes(paths["validation.parquet"], val_images) if val_images else None,
-        read_card(scores, Figures) if scores.is_symlink() or scores.exists() else None,
+        _boxes(paths["validation.parquet"], val_images, card.pin.shapes) if val_images else None,
+        read_card(scores, FIGURES_OF[card.pin.shapes]) if scores.is_symlink() or scores.exists() else None,
     )

@@ -23,6 +23,7 @@ from yaop.formats.labels.class_lists import Classes
 from yaop.formats.names import safe_name
 from yaop.formats.predictions.writing import write_predictions
 from yaop.leaderboard.board_labels import BoardLabels
+from yaop.leaderboard.board_masks import as_submitted
 from yaop.leaderboard.board_truth import (
     BoardTruth,
     at_version,
@@ -37,17 +38,20 @@ from yaop.leaderboard.held_id_cache import with_remembered_ids
 from yaop.leaderboard.submission_scores import Figures, checked_figures
 from yaop.leaderboard.submissions import (
     CARD_NAME,
+    MAX_FILE_BYTES,
     SCORES_NAME,
     BoxesName,
     SubmissionCard,
     renumbered,
     require_few_enough,
+    require_masks,
     with_own_ids,
 )
 from yaop.leaderboard.untrusted_files import require_plain_name, write_card
 from yaop.progress import log
 from yaop.records.boxes import Boxes, Predictions, PredictionsRef
 from yaop.records.image_set import ImageSet
+from yaop.records.outline_column import Shapes
 from yaop.records.predicted_images import ids_seen
 
 _MANY_WITHOUT_BOXES = 0.1
@@ -67,6 +71,7 @@ class Submitted:
     """The scores, or None if the labels are held."""
     submit_to: str | None
     synthetic: bool
+    shapes: Shapes
 
 
 @dataclass(frozen=True)
@@ -95,28 +100,31 @@ def submit(
     dataset: DatasetRef | None = None,
     split: str | None = None,
     views: str | Collection[str] | None = None,
+    shapes: Shapes | None = None,
     classes: Classes | None = None,
     columns: str | None = None,
     output: str | os.PathLike[str] | None = None,
 ) -> Submitted:
     """Check predictions and write a submission, by default into the board's folder.
 
-    `board` is a board's folder, or else the dataset or Hub release that a board pins, with `split` and `views`.
+    `board` is a board's folder, or else the dataset or Hub release that a board pins, with `split`, `views` and
+    `shapes`. A board of boxes leaves out any outlines.
+
     `dataset` is the copy that the predictions were made on. Its version is checked, and its labels are used.
 
-    The confidence threshold is `min_score`, or the one with the best F1 for the `val` predictions, or else the
+    The confidence threshold is `min_score`, or the best one for the `val` predictions, or else the
     predictions' own. A model is refused if its predictions record that it trained on the board's images. That record is
     not copied into the submission.
     """
     if min_score is not None and val is not None:
         raise InputError("give --min-score or --val, and not both.")
     if is_board(board):
-        if split or views:
-            raise InputError(f"{board} has its own split and views. Leave out --split and --views.")
+        if split or views or shapes:
+            raise InputError(f"{board} has its own split, views and shapes. Leave out --split, --views and --shapes.")
         target = _board_target(Path(str(board)), dataset, needs_validation=val is not None)
         folder = Path(output or Path(str(board), SUBMISSIONS, safe_name(name).lower()))
     else:
-        target, folder = _dataset_target(board, dataset, split, views), Path(output or safe_name(name).lower())
+        target, folder = _dataset_target(board, dataset, split, views, shapes), Path(output or safe_name(name).lower())
     require_plain_name(folder)
     pinned, images, name = target.pinned, target.pinned.images, " ".join(name.split())
     if joined := board_around(folder, pinned) or (Path(str(board)) if is_board(board) else None):
@@ -126,7 +134,8 @@ def submit(
     require_covered(images, tested, name_of(predictions))
     _warn_of_bare_images(tested, pinned.labels, name_of(predictions))
     overlapping = _require_unseen(tested, target)
-    boxes = tested.boxes
+    shapes = pinned.pin.shapes
+    boxes = _stored(tested.boxes, images, shapes, name_of(predictions))
     parts: dict[BoxesName, Boxes] = {"predictions.parquet": boxes}
     if target.wants_held_ids and pinned.held_ids:
         parts["predictions.parquet"] = renumbered(boxes, pinned.held_ids)
@@ -138,14 +147,16 @@ def submit(
                 f"{pinned.name} has no validation labels. Name their dataset with --dataset, or give --min-score."
             )
         clear = pinned.threshold_truth()
-        tuned = load_predictions(val, pinned.validation, classes=classes, columns=columns)
+        tuned = load_predictions(
+            val, pinned.validation, classes=classes, columns=columns, outlines=shapes == "outlines"
+        )
         require_few_enough(tuned.boxes, name_of(val))
         require_covered(clear, tuned, name_of(val))
         kept = [image for image in pinned.validation_labels.images if not image.overlaps_test]
         _warn_of_bare_images(tuned, replace(pinned.validation_labels, images=kept), name_of(val))
         # Boxes on the other validation images would reveal what is on the test ground that they overlap.
-        parts["validation.parquet"] = tuned.boxes.on(clear.images)
-        min_score = best_threshold(clear, parts["validation.parquet"], name_of(val))
+        parts["validation.parquet"] = _stored(tuned.boxes.on(clear.images), clear, shapes, name_of(val))
+        min_score = best_threshold(clear, parts["validation.parquet"], name_of(val), shapes=shapes)
     elif (min_score := tested.min_score if min_score is None else min_score) is None:
         raise InputError(
             "the predictions have no confidence threshold. Give one with --min-score, "
@@ -155,6 +166,7 @@ def submit(
         raise InputError("a speed is shown only with the hardware that it was measured on. Give --hardware too.")
     card = validated(
         SubmissionCard,
+        format=2 if shapes == "outlines" else 1,
         name=name,
         link=link,
         licence=licence,
@@ -168,18 +180,30 @@ def submit(
         ids_are_held=pinned.labels.ids_are_held or (target.wants_held_ids and bool(pinned.held_ids)),
         pin=pinned.pin,
     )
-    scores = checked_figures(pinned.truth, Predictions(boxes, card.min_score)) if pinned.truth else None
+    scores = checked_figures(pinned.truth, Predictions(boxes, card.min_score), shapes) if pinned.truth else None
     if joined:
         warn_of_same_boxes(joined, folder, boxes, pinned)
     with atomic.new_folder(folder) as partial:
         for file, part in parts.items():
             write_predictions(partial / file, Predictions(part, card.min_score, card.name))
+            if (size := (partial / file).stat().st_size) > MAX_FILE_BYTES:
+                raise CheckError(
+                    f"{folder / file} would have {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}. Keep the most "
+                    "confident predictions."
+                )
         card = replace(card, files={file: file_digest(partial / file) for file in parts})
         write_card(partial / CARD_NAME, card.as_written())
         if scores:
             write_card(partial / SCORES_NAME, scores)
     version, count = pinned.pin.version, len(tested.boxes)
-    return Submitted(folder, name, version, count, card.min_score, scores, target.submit_to, target.synthetic)
+    return Submitted(folder, name, version, count, card.min_score, scores, target.submit_to, target.synthetic, shapes)
+
+
+def _stored(boxes: Boxes, images: ImageSet, shapes: Shapes, source: str) -> Boxes:
+    boxes = as_submitted(boxes, images, shapes)
+    if shapes == "outlines":
+        require_masks(boxes, source)
+    return boxes
 
 
 def _board_target(folder: Path, dataset: DatasetRef | None, *, needs_validation: bool) -> _Target:
@@ -194,12 +218,18 @@ def _board_target(folder: Path, dataset: DatasetRef | None, *, needs_validation:
 
 
 def _dataset_target(
-    ref: DatasetRef, dataset: DatasetRef | None, split: str | None, views: str | Collection[str] | None
+    ref: DatasetRef,
+    dataset: DatasetRef | None,
+    split: str | None,
+    views: str | Collection[str] | None,
+    shapes: Shapes | None,
 ) -> _Target:
     source = open_dataset_or_release(ref)
     release, name = release_of(source), str(source)
     link = release.board if release else None
-    pin = pin_of(source, split or "test", views or (link.views if link else None))
+    pin = pin_of(
+        source, split or "test", views or (link.views if link else None), shapes or (link.shapes if link else "boxes")
+    )
     source = source if dataset is None else _require_version(dataset, pin.version, name)
     # The boards of a release of format 1 know only the images' own ids.
     older = release is not None and release.format == 1
@@ -219,7 +249,7 @@ def _test_predictions(
     given: PredictionsRef, pinned: BoardTruth, classes: Classes | None, columns: str | None
 ) -> Predictions:
     """Return predictions with the ids of the board's labels, whether they were made on a held release or not."""
-    raw, name = raw_predictions_of(given, columns=columns), name_of(given)
+    raw, name = raw_predictions_of(given, columns=columns, outlines=pinned.pin.shapes == "outlines"), name_of(given)
     if not len(raw.boxes):
         log.warning(f"There are no boxes in {name}, so every label counts as missed.")
     keys: list[int | str] = [*(raw.image_names or np.unique(raw.boxes.image_id).tolist())]

@@ -200,14 +200,14 @@ def _recomputed(submission: Submission, pinned: BoardTruth) -> Figures | None:
     if submission.validation:
         # `best_threshold` would refuse predictions with no true positive. Older submissions got 0.5 for those.
         clear = pinned.threshold_truth()
-        derived = Judgement(clear, submission.validation.boxes.on(clear.images)).best_min_score()
+        derived = Judgement(clear, submission.validation.boxes.on(clear.images), card.pin.shapes).best_min_score()
         message = "its {} is {}, and its validation predictions give {}."
         require_equal({"threshold": card.min_score}, {"threshold": derived}, message)
     if pinned.truth is None:
         return None
     if card.threshold_is_derived and pinned.validation is None:
         raise CheckError("its threshold is said to come from the val split, but the dataset has none. Submit again.")
-    scores = checked_figures(pinned.truth, submission.predictions)
+    scores = checked_figures(pinned.truth, submission.predictions, card.pin.shapes)
     if submission.recorded:
         message = SCORES_NAME + " says that {} is {}, but the recomputed value is {}."
         require_equal(submission.recorded.points(), scores.points(), message)

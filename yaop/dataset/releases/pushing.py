@@ -22,6 +22,7 @@ from yaop.errors import CheckError, InputError, counted, require_extra
 from yaop.hub.client import hub_session
 from yaop.hub.references import parse_ref
 from yaop.progress import log
+from yaop.records.outline_column import Shapes
 
 _TAG = re.compile(r"(?!main\Z|.*\.\.|.*\.lock\Z)\w([\w.-]{0,62}\w)?")
 """A tag on the Hub is a Git tag, so it cannot be "main", contain "..", or end in ".lock"."""
@@ -65,6 +66,7 @@ def push(
     credit: str | None = None,
     board: str | None = None,
     board_views: str | Collection[str] | None = None,
+    board_shapes: Shapes = "boxes",
     submit_to: str | None = None,
     dry_run: bool = False,
     output: str | os.PathLike[str] | None = None,
@@ -82,12 +84,13 @@ def push(
         raise InputError(f"{dataset} has no images to publish. Import or render some, and commit.")
     if hold not in ("test", "none", None) or pixels not in ("licensed", "all", "none"):
         raise InputError('--hold must be "test" or "none", and --pixels must be "licensed", "all" or "none".')
-    if (submit_to or board_views) and not board:
-        raise InputError("--submit-to and --board-views describe a board. Name it with --board.")
+    if (submit_to or board_views or board_shapes != "boxes") and not board:
+        raise InputError("--submit-to, --board-views and --board-shapes describe a board. Name it with --board.")
     tag = tag or target.revision or next(iter(dataset.tags), f"v-{dataset.hash[:12]}")
     if not _TAG.fullmatch(tag):
         raise InputError(f'"{tag}" cannot be a tag on the Hub. Give --tag a name of letters, digits, dots and dashes.')
-    link = validated(BoardLink, name=board, submit_to=submit_to, views=view_kinds(board_views or ())) if board else None
+    views = view_kinds(board_views or ())
+    link = validated(BoardLink, name=board, submit_to=submit_to, views=views, shapes=board_shapes) if board else None
     terms = Terms(target.repo, tag, hold == "test", pixels, with_observers, licence, credit, link)
 
     with ExitStack() as stack:

@@ -19,11 +19,12 @@ from yaop.dataset.store import ROW_TYPES, Dataset, Tables, open_dataset, parse_t
 from yaop.errors import CheckError, InputError
 from yaop.formats.bounded_parquet import require_bounded
 from yaop.formats.text import read_json
+from yaop.records.outline_column import Shapes
 from yaop.records.rows import Site, ViewKind
 from yaop.records.table import Table
 
 FORMAT = 2
-"""The format that yaop writes. Format 1 had no truth rule or unmapped ground, and published images' own ids."""
+"""The format that yaop writes. Format 1 had no truth rule, outlines, unmapped ground or held ids."""
 RELEASE_PATH = "yaop/release.json"
 TABLE_PATTERNS = [RELEASE_PATH, "yaop/*.parquet"]
 PULLED_RELEASE = "release.json"
@@ -44,6 +45,7 @@ class BoardLink(Struct, frozen=True):
     name: Line
     submit_to: Address | None = None
     views: tuple[ViewKind, ...] = ()
+    shapes: Shapes = "boxes"
 
 
 class Terms(Struct, frozen=True):

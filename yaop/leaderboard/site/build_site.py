@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,12 +18,13 @@ from yaop.dataset.truth_selection import RULE_SENTENCES
 from yaop.errors import CheckError
 from yaop.evaluation.judgement import Judgement
 from yaop.evaluation.score_report import precision_against_recall
-from yaop.evaluation.score_results import TITLES
+from yaop.evaluation.score_results import OUTLINE_TITLES, TITLES
 from yaop.formats.sheets import write_csv
 from yaop.leaderboard.site.reported import read_reported
 from yaop.leaderboard.site.site_folder import site_folder
 from yaop.leaderboard.site.speed_chart import speed_chart
 from yaop.leaderboard.site.standings import Standing, standings
+from yaop.leaderboard.submission_scores import Figures
 from yaop.leaderboard.untrusted_files import write_card
 from yaop.leaderboard.verifying import JudgedBoard, Truths, judge
 from yaop.metrics.precision_recall import curve
@@ -30,10 +32,13 @@ from yaop.metrics.verdicts import IOUS
 from yaop.pages.html import render_page
 from yaop.progress import log
 
-_COLUMNS = ("ap_mean", "ap@0.5", "ap@0.7", "ap@0.9", "precision", "recall", "f1")
+_COLUMNS = {
+    "boxes": ("ap_mean", "ap@0.5", "ap@0.7", "ap@0.9", "precision", "recall", "f1"),
+    "outlines": ("ap_mean", "area_iou", "ap@0.5", "ap@0.7", "ap@0.9", "precision", "recall", "f1"),
+}
 _CARD_FIELDS = ("recaptured", "link", "licence", "parameters", "extra_data", "hardware", "images_per_second")
 _FIRST_FIELDS = ("board", "model", "rank", "version", "synthetic", *_CARD_FIELDS)
-_LAST_FIELDS = ("rule", "overlapping_images", "place")
+_LAST_FIELDS = ("rule", "overlapping_images", "place", "shapes")
 _COUNT_FIELDS = ("images", "tp", "fp", "fn", "min_score")
 
 
@@ -111,7 +116,7 @@ def _typed_path(board: Path, root: Path) -> str:
 
 def _page(template: str, **values: object) -> str:
     return render_page(
-        "yaop.leaderboard.site", template, titles=TITLES, columns=_COLUMNS, rules=RULE_SENTENCES, **values
+        "yaop.leaderboard.site", template, titles=OUTLINE_TITLES, columns=_COLUMNS, rules=RULE_SENTENCES, **values
     )
 
 
@@ -119,7 +124,7 @@ def _write_model(folder: Path, judged: JudgedBoard, row: Standing, title: str) -
     curves: Markup | None = None
     # A curve shows whether each box is a true positive, which would reveal held labels.
     if row.figures and judged.pinned.truth and not judged.board.held:
-        verdicts = Judgement(judged.pinned.truth, row.submission.predictions.boxes).verdicts
+        verdicts = Judgement(judged.pinned.truth, row.submission.predictions.boxes, judged.board.pin.shapes).verdicts
         lanes = [curve(verdicts, lane) for lane in range(len(IOUS))]
         curves = precision_against_recall(lanes, row.figures.recall, row.figures.precision, row.figures.min_score)
     page = _page("model.html", title=title, judged=judged, row=row, curves=curves)
@@ -127,20 +132,42 @@ def _write_model(folder: Path, judged: JudgedBoard, row: Standing, title: str) -
     shutil.copyfile(row.folder / "predictions.parquet", folder / row.folder.name / "predictions.parquet")
 
 
+def _spreads(figures: Figures, names: Iterable[str]) -> list[float | None]:
+    """Return each of these figures with the ends of its interval. A figure that the board lacks is None."""
+    known = {name: (value, *figures.intervals[name]) for name, value in figures.headline.items()}
+    return [end for name in names for end in known.get(name, (None, None, None))]
+
+
 def _write_results(site: Path, rows: list[tuple[JudgedBoard, Standing]]) -> None:
     records, lines = [], []
+    # These columns come last, and only with a board of outlines, so that the others always have the same place.
+    areas = [
+        name
+        for name in OUTLINE_TITLES
+        if name not in TITLES and any(one.board.pin.shapes == "outlines" for one, _ in rows)
+    ]
     for judged, row in rows:
         card, figures = row.submission.card, row.figures
         assert figures is not None
         about = (judged.name, card.name, row.rank, card.pin.version, judged.board.synthetic)
         first = [*about, *(getattr(card, name) for name in _CARD_FIELDS)]
-        last = [judged.pinned.rule, card.overlapping_images, row.place]
+        last = [judged.pinned.rule, card.overlapping_images, row.place, card.pin.shapes]
         named = dict(zip((*_FIRST_FIELDS, *_LAST_FIELDS), (*first, *last), strict=True))
         remarks = {"tied_with": [one.submission.card.name for one in row.tied_with], "same_boxes_as": row.same_boxes_as}
         records.append(named | msgspec.to_builtins(figures) | {"gain": row.gain} | remarks)
-        spreads = [end for name, value in figures.headline.items() for end in (value, *figures.intervals[name])]
         gain = (row.gain.difference, *row.gain.interval) if row.gain else (None, None, None)
-        lines.append([*first, *(getattr(figures, name) for name in _COUNT_FIELDS), *spreads, *gain, *last])
+        lines.append(
+            [
+                *first,
+                *(getattr(figures, name) for name in _COUNT_FIELDS),
+                *_spreads(figures, TITLES),
+                *gain,
+                *last,
+                *_spreads(figures, areas),
+            ]
+        )
     write_card(site / "results.json", records)
-    spread_names = [name + end for name in (*TITLES, "gain") for end in ("", "_low", "_high")]
-    write_csv(site / "results.csv", [*_FIRST_FIELDS, *_COUNT_FIELDS, *spread_names, *_LAST_FIELDS], lines)
+    spread_names, area_names = (
+        [name + end for name in names for end in ("", "_low", "_high")] for names in ((*TITLES, "gain"), areas)
+    )
+    write_csv(site / "results.csv", [*_FIRST_FIELDS, *_COUNT_FIELDS, *spread_names, *_LAST_FIELDS, *area_names], lines)

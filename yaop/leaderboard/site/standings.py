@@ -63,7 +63,9 @@ def standings(judged: JudgedBoard) -> list[Standing]:
     rows.sort(key=lambda row: (not row.is_ranked, -row.figures.headline[RANKED_BY] if row.figures else 2))
     ranked = [row for row in rows if row.is_ranked]
     if len(ranked) > 1 and judged.pinned.truth:
-        tests = all_differences(judged.pinned.truth, [row.submission.predictions for row in ranked])
+        tests = all_differences(
+            judged.pinned.truth, [row.submission.predictions for row in ranked], shapes=judged.board.pin.shapes
+        )
         for (one, other), differences in tests.items():
             ranked[one].against.append((ranked[other], differences[RANKED_BY]))
     for row in ranked:
