@@ -86,7 +86,7 @@ def import_(
 def export(
     dataset: options.DatasetArgument,
     format: Annotated[
-        Literal["coco", "yolo", "voc", "cvat", "labelme", "hf"],
+        Literal["coco", "yolo", "yolo-seg", "voc", "cvat", "labelme", "masks", "hf"],
         Option(case_sensitive=False, help="The format to write."),
     ],
     output: options.OutputFolder,
@@ -98,7 +98,7 @@ def export(
     ] = False,
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Write the labelled images and their boxes in another tool's format."""
+    """Write the labelled images, with their boxes and outlines, in another tool's format."""
     from yaop.dataset.exporting import export_dataset
 
     done = export_dataset(

@@ -4,14 +4,16 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import call
 from pathlib import Path
+from typing import Literal
 
 from pyarrow.fs import LocalFileSystem
 
 from yaop import atomic
+from yaop.arrays import Bools
 from yaop.dataset.importing.sent_images import remember_sent
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset
 from yaop.dataset.truth_selection import Unverified, choose_images, truth_of
@@ -23,9 +25,10 @@ from yaop.formats.labels.greying import greyed, greyed_suffix, regions_to_grey
 from yaop.formats.labels.image_facts import write_image_facts
 from yaop.formats.labels.labelme import write_labelme
 from yaop.formats.labels.labelset import ConversionNotes
+from yaop.formats.labels.mask_writer import IGNORED_VALUE, write_masks
 from yaop.formats.labels.outgoing import ExportFolder, ExportImage, export_images, image_path
 from yaop.formats.labels.voc import voc_image_path, write_voc
-from yaop.formats.labels.yolo import write_yolo
+from yaop.formats.labels.yolo import write_yolo, write_yolo_seg
 from yaop.records.class_names import with_classes
 from yaop.records.rows import Image, Label
 from yaop.records.table import Table
@@ -40,20 +43,28 @@ class _Format:
     image_path: Callable[[ExportImage], str] = image_path
     holds_facts: bool = False
     """Whether the label files themselves can hold an image's licence and its unmapped ground."""
+    holds: Literal["boxes", "outlines", "both"] = "both"
+
+    @property
+    def greys_unmapped(self) -> bool:
+        """Whether unmapped ground is greyed out. Only a mask can mark a shape as ignored for every class."""
+        return self.ignored_as != _IN_MASK
 
     @property
     def greys_crowds(self) -> bool:
-        """Whether ignored boxes are greyed out too. Unmapped ground always is, since no format can ignore a shape."""
+        """Whether ignored boxes are greyed out too."""
         return self.ignored_as == _GREYED
 
 
-_GREYED = "greyed out"
+_GREYED, _IN_MASK = "greyed out", f"the value {IGNORED_VALUE}"
 _FORMATS = {
     "coco": _Format(write_coco, "crowds", holds_facts=True),
-    "voc": _Format(write_voc, "difficult", voc_image_path),
-    "yolo": _Format(write_yolo, _GREYED),
+    "voc": _Format(write_voc, "difficult", voc_image_path, holds="boxes"),
+    "yolo": _Format(write_yolo, _GREYED, holds="boxes"),
+    "yolo-seg": _Format(write_yolo_seg, _GREYED, holds="outlines"),
     "cvat": _Format(write_cvat, _GREYED),
     "labelme": _Format(write_labelme, _GREYED),
+    "masks": _Format(write_masks, _IN_MASK, holds="outlines"),
 }
 
 
@@ -77,6 +88,30 @@ class Exported:
     notes: list[str]
 
 
+def _for_shapes(truth: Truth, format: str, notes: ConversionNotes) -> Truth:
+    """Note which labels have a shape that the format cannot hold. If it needs outlines, ignore those with none."""
+    form, boxes = _FORMATS[format], truth.boxes
+    outlined, bare = boxes.has_outline & ~boxes.unmapped, ~boxes.has_outline & ~boxes.crowd
+
+    def note(finding: str, rows: Bools) -> None:
+        if rows.any():
+            notes.add(finding, truth.images.by_id[boxes.image_id[rows.argmax()]].name, int(rows.sum()))
+
+    if form.holds == "boxes":
+        note("Outlines left behind, since this format holds only boxes (see yolo-seg, coco and masks)", outlined)
+    elif form.holds == "outlines" and bare.any():
+        if not (outlined & ~boxes.crowd).any():
+            raise InputError(
+                f"{truth.name} has boxes but no accepted outlines, and {format} holds only outlines. Export it as yolo "
+                "or coco, or make outlines with `yaop outline` and accept them."
+            )
+        note(f"Boxes with no outline, which are ignored regions ({form.ignored_as})", bare)
+        return replace(truth, labels=truth.labels.with_column("crowd", boxes.crowd | bare))
+    elif outlined.any():
+        note("Boxes with no outline, written as boxes alone", bare)
+    return truth
+
+
 def _without_ungreyable(truth: Truth, crowds: bool, notes: ConversionNotes) -> Truth:
     """Leave out the images that need greying and have no pixels, since their ignored ground would become background."""
     needed = truth.boxes.crowd if crowds else truth.boxes.unmapped
@@ -87,8 +122,8 @@ def _without_ungreyable(truth: Truth, crowds: bool, notes: ConversionNotes) -> T
     return truth.where(~truth.images.has("id", [image.id for image in absent])) if absent else truth
 
 
-def _write_greyed(source: Path, target: Path, image: ExportImage, crowds: bool) -> None:
-    target.write_bytes(greyed(source, image, crowds=crowds))
+def _write_greyed(source: Path, target: Path, image: ExportImage, form: _Format) -> None:
+    target.write_bytes(greyed(source, image, crowds=form.greys_crowds, outlines=form.holds == "outlines"))
 
 
 def _write(truth: Truth, form: _Format, folder: Path, notes: ConversionNotes) -> int:
@@ -104,11 +139,11 @@ def _write(truth: Truth, form: _Format, folder: Path, notes: ConversionNotes) ->
             # `data.yaml` names the image's folder, so it is made all the same.
             out.path(form.image_path(image))
             notes.add("Images whose pixels are absent, so only their labels were written", image.name)
-        elif regions := regions_to_grey(image, crowds=form.greys_crowds):
+        elif form.greys_unmapped and (regions := regions_to_grey(image, crowds=form.greys_crowds)):
             notes.add("Greyed images that were written as PNG", image.row.name, image.suffix != greyed_suffix(image))
             image.suffix, painted = greyed_suffix(image), painted + regions
             target = out.path(form.image_path(image))
-            jobs.append(partial(_write_greyed, source, target, copy(image), form.greys_crowds))
+            jobs.append(partial(_write_greyed, source, target, copy(image), form))
             image.labels = [label for label in image.labels if not (label.crowd and form.greys_crowds)]
         else:
             # A hard link would be faster, but an edit to the export would then change the stored image.
@@ -174,24 +209,27 @@ def export_dataset(
         )
     for label in truth.rejected:
         notes.add("Boxes of rejected sites, left as background", truth.images.by_id[label.image_id].name)
-    truth = _without_ungreyable(truth, format in _FORMATS and _FORMATS[format].greys_crowds, notes)
+    if form := _FORMATS.get(format):
+        truth = _for_shapes(truth, format, notes)
+    if greys := form is None or form.greys_unmapped:
+        truth = _without_ungreyable(truth, form is not None and form.greys_crowds, notes)
     if not len(truth.images):
         raise InputError(
             f"{opened} has nothing to export as {format}: every image has ignored regions, and no pixels in which to "
             "grey them out. Import or capture the images first."
         )
     with atomic.new_folder(Path(output)) as folder:
-        if format == "hf":
+        if form is None:
             from yaop.formats.hub_layout.shard_writing import write_hub_layout
 
             painted, ignored_as = write_hub_layout(truth, folder), "a column of their own"
         else:
-            painted, ignored_as = _write(truth, _FORMATS[format], folder, notes), _FORMATS[format].ignored_as
+            painted, ignored_as = _write(truth, form, folder, notes), form.ignored_as
         # Nothing can be imported into a dataset that cannot be written, so it has no need to remember.
         if unlabelled and os.access(opened.root, os.W_OK):
             remember_sent(opened.root, waiting.column("id").tolist())
     for image_id in truth.boxes.image_id[truth.boxes.unmapped].tolist():
-        notes.add("Images whose unmapped ground was greyed out", truth.images.by_id[image_id].name)
+        notes.add("Images whose unmapped ground was greyed out", truth.images.by_id[image_id].name, greys)
     ignored, splits = int(truth.boxes.crowd.sum()), Counter(truth.images.column("split"))
     return Exported(
         folder=Path(output),

@@ -2,9 +2,9 @@
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from yaop.arrays import Bools, Ints
-from yaop.records.outline_column import Objects
 
 _CORNERS = np.array([0, 1, 1, 0, 1, 0, 2, 1, 1, 2, 0, 1, 0, 1, 1, 0])
 """How many corners lie at a point, by the four pixels around it. The bits are above left, above right, below left and
@@ -32,7 +32,7 @@ def _rings(following: list[int]) -> tuple[list[int], list[int]]:
     return entered, starts
 
 
-def pixel_polygons(mask: Bools, left: int = 0, top: int = 0) -> Objects:
+def pixel_polygons(mask: Bools, left: int = 0, top: int = 0) -> NDArray[np.object_]:
     """Return a valid polygon, with its holes, for each group of true pixels that are joined by their sides.
 
     `left` and `top` place the mask in its image. A polygon starts at the top-left corner of its first pixel.

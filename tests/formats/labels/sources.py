@@ -89,6 +89,13 @@ def boxes(folder):
     return {name: sorted(rows) for name, rows in found.items()}
 
 
+def outlines(source):
+    """The outline of each true box or crowd, or None, from left to right."""
+    found = yaop.load_truth(source).boxes
+    found = found[~found.unmapped]
+    return list(found[np.lexsort(found.xyxy.T[::-1])].shapes)
+
+
 def column(folder, field):
     return {image.name: getattr(image, field) for image in yaop.open_dataset(folder).images}
 

@@ -14,6 +14,7 @@ from yaop.formats.labels.folder_layout import image_name, split_of_path, split_s
 from yaop.formats.labels.labelset import ConversionNotes, LabelSet, SourceImage
 from yaop.formats.labels.rescaling import upright_size
 from yaop.records.boxes import Boxes
+from yaop.records.outline_column import Objects, Outlines
 from yaop.records.rows import Category, Image, Label, Split, stable_id
 from yaop.records.table import Table
 
@@ -95,6 +96,13 @@ def image_table(
     )
 
 
+def _as_wkb(outlines: Outlines) -> Objects:
+    stored, is_mask = outlines.stored.copy(), np.array([isinstance(one, dict) for one in outlines.stored], bool)
+    if is_mask.any():
+        stored[is_mask] = Outlines.of_shapes(outlines[is_mask].shapes).stored
+    return stored
+
+
 def label_table(ids: Ints, boxes: Boxes, difficult: Bools | None = None) -> Table[Label]:
     """Return boxes as labels. They must have their final image and class ids. An area of NaN is stored as null."""
     x1, y1, x2, y2 = np.ascontiguousarray(boxes.xyxy.T)
@@ -108,7 +116,7 @@ def label_table(ids: Ints, boxes: Boxes, difficult: Bools | None = None) -> Tabl
         x2=x2,
         y2=y2,
         crowd=boxes.crowd,
-        outline=pa.nulls(len(ids), pa.binary()) if boxes.outline is None else boxes.outline.stored,
+        outline=pa.nulls(len(ids), pa.binary()) if boxes.outline is None else _as_wkb(boxes.outline),
         area=pa.array(boxes.area, mask=np.isnan(boxes.area)),
         difficult=pa.nulls(len(ids), pa.bool_()) if difficult is None else pa.array(difficult, mask=~difficult),
     )

@@ -1,4 +1,4 @@
-"""Reading COCO's JSON. Polygons and run-length masks become boxes."""
+"""Reading COCO's JSON. Polygons and run-length masks become outlines."""
 
 import math
 import re
@@ -17,18 +17,20 @@ from yaop.formats.json_rows import decode_loosely
 from yaop.formats.labels.coco_annotations import CocoAnnotation, Id, from_annotations
 from yaop.formats.labels.folder_layout import split_of_file, split_of_path
 from yaop.formats.labels.image_facts import ImageFacts
-from yaop.formats.labels.labelset import MAX_COORDINATE_PX, ConversionNotes, LabelSet, SourceImage, bounds, listed_entry
+from yaop.formats.labels.labelset import MAX_COORDINATE_PX, ConversionNotes, LabelSet, SourceImage, listed_entry
 from yaop.formats.labels.pixel_outlines import Polygons
-from yaop.formats.labels.run_lengths import run_length_box
 from yaop.formats.labels.tree import SourceTree
 from yaop.formats.text import read_bytes, read_text
 from yaop.records.boxes import Boxes
 from yaop.records.class_names import class_name
+from yaop.records.outline_column import Outlines
 from yaop.records.rows import stable_id
 
 Row = TypeVar("Row")
 _Size = Annotated[float, Meta(ge=0, le=MAX_COORDINATE_PX)]
 _CREATIVE_COMMONS = re.compile(r"https?://creativecommons\.org/licenses/([a-z-]+)/(\d\.\d)")
+_SEGMENTATION = re.compile(rb'"segmentation"\s*+:\s*+(?!\[\s*+\]|null)')
+"""Finds a segmentation that is not empty, so that a file of boxes is decoded only once."""
 
 
 class CocoImage(Struct, gc=False):
@@ -46,6 +48,7 @@ class _LabelledImage(CocoImage, gc=False):
     credit: Any = None
     synthetic: Any = None
     unmapped: Polygons | None = None
+    unlabelled: Any = None
 
 
 class CocoCategory(Struct, gc=False):
@@ -66,6 +69,14 @@ class _LooseAnnotation(Struct, gc=False):
     score: float | None = None
 
 
+class _Outlined(Struct, gc=False):
+    segmentation: Any = None
+
+
+class _Outlines(Struct):
+    annotations: list[_Outlined] | None = None
+
+
 class _Document(Struct, Generic[Row]):
     images: list[_LabelledImage]
     licenses: Any = None
@@ -82,16 +93,15 @@ def numeric_id(given: int | str) -> int:
 
 def _segmentation_box(segmentation: Any, place: str) -> tuple[Sequence[float], float]:
     """Return the bbox and the area of a run-length mask, or the bbox of polygons with NaN for the area."""
+    from yaop.formats.labels.coco_segmentations import SegmentationError, segmentation_box
+
     try:
-        if isinstance(segmentation, dict):
-            return run_length_box(segmentation["counts"], segmentation["size"][0])
-        points = np.concatenate([np.ravel(ring) for ring in segmentation], dtype=np.float64).reshape(-1, 2)
-        x1, y1, x2, y2 = bounds(points[:, 0], points[:, 1])
-    except (KeyError, IndexError, TypeError, ValueError, ArithmeticError):
+        (x1, y1, x2, y2), area = segmentation_box(segmentation, place)
+    except SegmentationError:
         raise InputError(
             f"{place} has no bbox, and no polygon or run-length mask to make one from. Give it a bbox, or remove it."
         ) from None
-    return (x1, y1, x2 - x1, y2 - y1), math.nan
+    return (x1, y1, x2 - x1, y2 - y1), area
 
 
 def _completed(row: _LooseAnnotation, number: int, file: str, notes: ConversionNotes) -> CocoAnnotation:
@@ -100,7 +110,7 @@ def _completed(row: _LooseAnnotation, number: int, file: str, notes: ConversionN
     area, place = math.nan, f"{file}, annotations, entry {number}"
     if not bbox or (row.segmentation and not any(bbox)):
         bbox, area = _segmentation_box(row.segmentation, place)
-        notes.add("Polygons and masks that became boxes", file)
+        notes.add("Labels with no bbox, which got the box around their outline", file)
     if len(bbox) != 4:
         raise InputError(f"{place}: the bbox {bbox} should have four values: x, y, width, height.")
     x, y, width, height = bbox
@@ -110,9 +120,8 @@ def _completed(row: _LooseAnnotation, number: int, file: str, notes: ConversionN
     )
 
 
-def _decode(file: str, encoding: str | None, notes: ConversionNotes) -> tuple[_Document[Any], list[CocoAnnotation]]:
+def _decode(data: bytes, file: str, notes: ConversionNotes) -> tuple[_Document[Any], list[CocoAnnotation]]:
     """Decode a file as standard COCO, which is fast. If it is not, decode it again with looser types."""
-    data = read_text(Path(file), encoding=encoding).encode() if encoding else read_bytes(Path(file))
     try:
         standard = msgspec.json.decode(data, type=_Document[CocoAnnotation])
         # Some tools write a bbox of four zeros beside a segmentation.
@@ -125,6 +134,30 @@ def _decode(file: str, encoding: str | None, notes: ConversionNotes) -> tuple[_D
             ) from None
     loose = decode_loosely(data, _Document[_LooseAnnotation], file)
     return loose, [_completed(row, number, file, notes) for number, row in enumerate(loose.annotations or (), 1)]
+
+
+def _outlines(data: bytes, document: _Document[Any], image: Ints, file: str, notes: ConversionNotes) -> Outlines | None:
+    """Return the annotations' outlines. `image` gives the position of each annotation's image."""
+    rows = document.annotations or []
+    if rows and isinstance(rows[0], CocoAnnotation):
+        rows = decode_loosely(data, _Outlines, file).annotations or [] if _SEGMENTATION.search(data) else []
+    if not any(row.segmentation for row in rows):
+        return None
+    from yaop.formats.labels.coco_segmentations import SegmentationError, read_segmentation
+
+    stored = np.full(len(rows), None)
+    for index, row in enumerate(rows):
+        place, owner = f"{file}, annotations, entry {index + 1}", document.images[image[index]]
+        try:
+            outline = read_segmentation(row.segmentation, place, notes)
+        except SegmentationError:
+            notes.add("Segmentations that are neither polygons nor run lengths, so only their boxes were kept", place)
+            continue
+        if isinstance(outline, dict) and owner.width and outline["size"] != [owner.height, owner.width]:
+            notes.add("Masks whose size is not their image's, so only their boxes were kept", place)
+        else:
+            stored[index] = outline
+    return Outlines(stored)
 
 
 def _positions(wanted: Ints, known: list[int], place: str, what: str, table: str) -> Ints:
@@ -206,19 +239,21 @@ def _entries(document: _Document[Any], path: str, place: str) -> list[SourceImag
             credit=image.credit if isinstance(image.credit, str) else None,
             synthetic=image.synthetic is True,
             unmapped=image.unmapped,
+            unlabelled=image.unlabelled is True,
         ).add_to(entry, f'{place}, image "{name}"')
         entries.append(entry)
     return entries
 
 
-def read_coco(tree: SourceTree, paths: list[str], notes: ConversionNotes) -> LabelSet:
+def read_coco(tree: SourceTree, paths: list[str], notes: ConversionNotes, *, outlines: bool = True) -> LabelSet:
     """Read one or more COCO files. Images and boxes keep the order that they have in the files."""
     entries: list[SourceImage] = []
     classes: dict[str, int | None] = {}
     parts, has_parent = [], True
     for path in paths:
         place = tree.files[path]
-        document, annotations = _decode(place, tree.encoding, notes)
+        data = read_text(Path(place), encoding=tree.encoding).encode() if tree.encoding else read_bytes(Path(place))
+        document, annotations = _decode(data, place, notes)
         new, boxes = _entries(document, path, place), from_annotations(annotations)
         image = _positions(boxes.image_id, [entry.id or 0 for entry in new], place, "image_id", "images")
         category_ids = [category.id for category in document.categories]
@@ -235,7 +270,8 @@ def read_coco(tree: SourceTree, paths: list[str], notes: ConversionNotes) -> Lab
         )
         has_parent &= _unused_parent(document.categories, category) is not None
         category = _class_positions(document.categories, category, classes)[category]
-        parts.append(replace(boxes, image_id=image + len(entries), category_id=category))
+        outline = _outlines(data, document, image, place, notes) if outlines else None
+        parts.append(replace(boxes, image_id=image + len(entries), category_id=category, outline=outline))
         entries += new
     boxes = Boxes.join(parts)
     parent = 0 if has_parent and 0 in classes.values() else None

@@ -1,11 +1,13 @@
 """Writing COCO's JSON, with the dataset's own image and category ids."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from yaop.formats.labels.coco_annotations import to_annotations
 from yaop.formats.labels.image_facts import ImageFacts
+from yaop.formats.labels.labelset import ConversionNotes
 from yaop.formats.labels.outgoing import ExportFolder, ExportImage
 from yaop.records.truth import Truth
 
@@ -18,7 +20,22 @@ def _image_entry(image: ExportImage, licences: dict[str, int]) -> dict[str, Any]
     return entry | facts
 
 
-def _document(truth: Truth, images: list[ExportImage]) -> dict[str, Any]:
+def _segmentations(images: list[ExportImage], notes: ConversionNotes) -> Iterator[object]:
+    """Yield each label's segmentation, in the order of `to_annotations`."""
+    for image in images:
+        for label in image.labels:
+            if label.outline is None:
+                yield []
+                continue
+            from yaop.formats.labels.coco_segmentations import segmentation_of
+
+            segmentation = segmentation_of(label.outline, image.row.height_px, image.row.width_px, crowd=label.crowd)
+            is_mask = isinstance(segmentation, dict) and not label.crowd
+            notes.add("Outlines with holes, written as run lengths of the same pixels", image.name, is_mask)
+            yield segmentation
+
+
+def _document(truth: Truth, images: list[ExportImage], notes: ConversionNotes) -> dict[str, Any]:
     names = sorted({image.row.licence for image in images if image.row.licence})
     licences = {name: number for number, name in enumerate(names, 1)}
     annotations = msgspec.to_builtins(to_annotations(truth.boxes, [image.id for image in images]))
@@ -31,11 +48,14 @@ def _document(truth: Truth, images: list[ExportImage]) -> dict[str, Any]:
             for row in truth.categories
         ],
         "images": [_image_entry(image, licences) for image in images],
-        "annotations": [annotation | {"segmentation": []} for annotation in annotations],
+        "annotations": [
+            annotation | {"segmentation": segmentation}
+            for annotation, segmentation in zip(annotations, _segmentations(images, notes), strict=True)
+        ],
     }
 
 
 def write_coco(out: ExportFolder) -> None:
     """Write `annotations/instances_SPLIT.json` for each split. Ignored boxes become crowds."""
     for split, images in out.by_split().items():
-        out.write(f"annotations/instances_{split}.json", msgspec.json.encode(_document(out.truth, images)))
+        out.write(f"annotations/instances_{split}.json", msgspec.json.encode(_document(out.truth, images, out.notes)))

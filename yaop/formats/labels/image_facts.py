@@ -44,8 +44,10 @@ class ImageFacts(Struct, kw_only=True, omit_defaults=True, gc=False):
         entry.licence = " ".join((self.licence or "").split()) or entry.licence
         entry.credit = self.credit or entry.credit
         entry.synthetic |= self.synthetic
+        entry.sent_unlabelled |= self.unlabelled
         if self.unmapped:
-            entry.unmapped = outline_of(self.unmapped, place)
+            unmapped = outline_of(self.unmapped, place)
+            entry.unmapped = unmapped if entry.unmapped is None else entry.unmapped.union(unmapped)
 
 
 def write_image_facts(out: ExportFolder, paths: list[str]) -> None:

@@ -18,6 +18,7 @@ from yaop.formats.labels.image_facts import read_image_facts
 from yaop.formats.labels.labelme import read_labelme
 from yaop.formats.labels.labelset import ConversionNotes, LabelCollector, LabelSet, SourceImage
 from yaop.formats.labels.masks import read_masks
+from yaop.formats.labels.outline_tidying import tidy_outlines
 from yaop.formats.labels.rescaling import Coordinates, fit_to_images
 from yaop.formats.labels.shard_reading import read_hub_layout
 from yaop.formats.labels.tree import SourceTree, with_suffix
@@ -88,28 +89,38 @@ def _plain_images(tree: SourceTree, paths: list[str], notes: ConversionNotes) ->
 
 
 _READERS: dict[SourceFormat, Callable[[SourceTree, list[str], ConversionNotes], LabelSet]] = {
-    "coco": read_coco,
     "voc": read_voc,
     "cvat": read_cvat,
     "labelme": read_labelme,
     "hf": read_hub_layout,
     "images": _plain_images,
 }
-_NUMBERED_READERS = {"yolo": read_yolo, "masks": read_masks}
-"""These formats give classes by number, so their readers also take the names."""
 
 
 def read_labels(
-    tree: SourceTree, kind: SourceFormat, paths: list[str], notes: ConversionNotes, classes: Classes | None = None
+    tree: SourceTree,
+    kind: SourceFormat,
+    paths: list[str],
+    notes: ConversionNotes,
+    classes: Classes | None = None,
+    *,
+    outlines: bool = True,
 ) -> LabelSet:
-    """Read a source's label files, and the licences and unmapped ground that a yaop export keeps beside them."""
-    if kind in _NUMBERED_READERS:
-        names = None if classes is None else class_names(classes, tree.encoding)
-        found = _NUMBERED_READERS[kind](tree, paths, notes, names)
-    elif classes is None:
-        found = _READERS[kind](tree, paths, notes)
-    else:
+    """Read a source's label files, and the licences and unmapped ground that a yaop export keeps beside them.
+
+    Without `outlines`, COCO's segmentations are not parsed and masks are not traced, which is faster.
+    """
+    if classes is not None and kind not in ("yolo", "masks"):
         raise InputError(f"--classes is only for YOLO files and masks, but {tree.source} is {kind}. Leave it out.")
+    names = None if classes is None else class_names(classes, tree.encoding)
+    if kind == "yolo":
+        found = read_yolo(tree, paths, notes, names)
+    elif kind == "masks":
+        found = read_masks(tree, paths, notes, names, outlines=outlines)
+    elif kind == "coco":
+        found = read_coco(tree, paths, notes, outlines=outlines)
+    else:
+        found = _READERS[kind](tree, paths, notes)
     read_image_facts(tree, found.entries)
     if not found.classes and any(entry.unmapped is not None for entry in found.entries):
         # An unmapped region is stored as a label, and every label needs a class.
@@ -125,7 +136,8 @@ def read_images(
 ) -> None:
     """Check every image that `pair_images` found, and bring the boxes into its upright pixels.
 
-    `store` keeps an image's bytes and returns the name of its blob. It is called from many threads.
+    `store` keeps an image's bytes and returns the name of its blob. It is called from many threads. If it is given, the
+    outlines are made fit to be stored too.
     """
 
     def read(entry: SourceImage) -> None:
@@ -137,3 +149,5 @@ def read_images(
     fit_to_images(found, coordinates, notes)
     if found.relative:
         found.keep_entries(np.array([entry.picture is not None for entry in found.entries], bool))
+    if store:
+        tidy_outlines(found, notes)

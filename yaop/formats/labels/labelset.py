@@ -24,6 +24,8 @@ from yaop.records.rows import Colouring, Split
 if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry
 
+    from yaop.geometry.tracing import RunLengths
+
 MAX_COORDINATE_PX = 1e9
 """No real image comes near this size, so a larger coordinate means a damaged file."""
 NOTHING_HERE = "nothing-here"
@@ -122,11 +124,11 @@ class LabelSet:
     boxes: Boxes
     """`image_id` is a position in `entries`, and `category_id` in `classes`. `area` is NaN where none is given.
 
-    Outlines are in the form that `outline_wkb` gives.
+    Outlines are valid. They may be run lengths, or be empty, until `tidy_outlines` has run.
     """
     difficult: Bools
     relative: bool = False
-    """Whether the corners are fractions of the image's size."""
+    """Whether the corners and outlines are fractions of the image's size. Such outlines are not mended yet."""
     scaled: bool = False
     """Whether the corners are known to be in pixels of the declared size, as those from a mask are."""
     listed: bool = False
@@ -152,7 +154,7 @@ class LabelCollector:
     entries: list[SourceImage] = field(default_factory=list)
     _names: list[str] = field(default_factory=list)
     _rows: list[tuple[float, ...]] = field(default_factory=list)
-    _outlines: list[bytes | None] = field(default_factory=list)
+    _outlines: "list[bytes | RunLengths | None]" = field(default_factory=list)
 
     def add_box(
         self,
@@ -163,16 +165,13 @@ class LabelCollector:
         crowd: bool = False,
         difficult: bool = False,
         area: float = math.nan,
-        outline: bytes | None = None,
+        outline: "bytes | RunLengths | None" = None,
     ) -> None:
-        """Add a box to the last entry. `outline` is a valid shape, in the form that `outline_wkb` gives."""
+        """Add a box to the last entry. `outline` is an entry of `Outlines.stored`."""
         if not (name := class_name(name or "")):
             raise InputError(f"{place} has no class name. Add one, or remove the box.")
+        require_pixels(corners, place)
         x1, y1, x2, y2 = corners
-        if not abs(x1) + abs(y1) + abs(x2) + abs(y2) < MAX_COORDINATE_PX:
-            raise InputError(
-                f"{place}: the box {list(corners)} is not finite or is far too large. Correct or remove it."
-            )
         if x2 < x1 or y2 < y1:
             self.notes.add("Boxes whose corners were the wrong way round, and were put in order", place)
             x1, y1, x2, y2 = min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
@@ -209,6 +208,13 @@ class LabelCollector:
         return LabelSet(self.entries, classes, boxes, rows[:, 6] > 0, relative=relative, listed=listed)
 
 
+def require_pixels(corners: Sequence[float], place: str) -> None:
+    """Stop if a box's corners cannot be positions in an image."""
+    x1, y1, x2, y2 = corners
+    if not abs(x1) + abs(y1) + abs(x2) + abs(y2) < MAX_COORDINATE_PX:
+        raise InputError(f"{place}: the box {list(corners)} is not finite or is far too large. Correct or remove it.")
+
+
 def number(text: str | None, place: str, what: str) -> float:
     """Parse a number from a label file. A comma is read as a decimal comma, never as a thousands separator."""
     try:
@@ -231,13 +237,3 @@ def bounds(xs: Iterable[float], ys: Iterable[float]) -> tuple[float, float, floa
     """Return x1, y1, x2 and y2 of the box around some points."""
     xs, ys = sorted(xs), sorted(ys)
     return xs[0], ys[0], xs[-1], ys[-1]
-
-
-def turned_bounds(corners: Sequence[float], degrees: float, *, ellipse: bool = False) -> tuple[float, ...]:
-    """Return the box around a rectangle that is rotated about its centre, or around the ellipse inside it."""
-    x1, y1, x2, y2 = corners
-    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
-    a, b = abs(x2 - x1) / 2, abs(y2 - y1) / 2
-    half_x = math.hypot(a * cos, b * sin) if ellipse else a * cos + b * sin
-    half_y = math.hypot(a * sin, b * cos) if ellipse else a * sin + b * cos
-    return (x1 + x2) / 2 - half_x, (y1 + y2) / 2 - half_y, (x1 + x2) / 2 + half_x, (y1 + y2) / 2 + half_y

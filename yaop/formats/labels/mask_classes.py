@@ -8,7 +8,7 @@ from msgspec import Struct
 from yaop.errors import InputError
 from yaop.formats.json_rows import decode_loosely
 from yaop.formats.labels.class_lists import class_names, declared_classes
-from yaop.formats.labels.mask_layouts import LABELME_NAMES
+from yaop.formats.labels.mask_layouts import LABELME_NAMES, LEGEND_FILE
 from yaop.formats.labels.tree import SourceTree, with_suffix
 from yaop.formats.text import read_bytes
 from yaop.records.class_names import class_key, class_name
@@ -16,6 +16,24 @@ from yaop.records.class_names import class_key, class_name
 UNMAPPED = "-"
 """The class name that marks a mask value as unmapped ground."""
 _ONLY_CLASS = "landslide"
+
+
+class MaskLegend(Struct):
+    """The meaning of the values in the masks of a yaop export."""
+
+    classes: dict[int, str]
+    ignored: int
+
+
+def read_legend(tree: SourceTree) -> MaskLegend | None:
+    """Return the legend that an export left beside its masks, if there is one."""
+    files = {tree.root / LEGEND_FILE, *(Path(file) for path, file in tree.files.items() if path.endswith(LEGEND_FILE))}
+    legends = {file: decode_loosely(read_bytes(file), MaskLegend, file) for file in sorted(files) if file.is_file()}
+    first = next(iter(legends), None)
+    for file, legend in legends.items():
+        if first and legend != legends[first]:
+            raise InputError(f"{first} and {file} list different classes. Import one folder at a time.")
+    return legends[first] if first else None
 
 
 class _EsriClass(Struct, rename="pascal"):
@@ -46,8 +64,20 @@ def _with_a_real_name(names: Collection[str]) -> list[str]:
     return [_ONLY_CLASS if len(names) == 1 and name.isdecimal() else class_name(name) for name in names]
 
 
-def value_names(values: list[int], given: list[str] | None, tree: SourceTree) -> dict[int, str]:
+def value_names(
+    values: list[int], given: list[str] | None, tree: SourceTree, legend: MaskLegend | None
+) -> dict[int, str]:
     """Return the class name of each mask value. `given` are the user's names."""
+    if legend is not None:
+        names, others = legend.classes, [value for value in values if value != legend.ignored]
+        if given:
+            names = value_names(others, given, tree, None)
+        elif unnamed := set(others) - names.keys():
+            raise InputError(
+                f"{tree.source}: the masks have the value {min(unnamed)}, which {LEGEND_FILE} does not name. "
+                "Add it to that file, or give --classes."
+            )
+        return {value: class_name(name) for value, name in names.items()} | {legend.ignored: UNMAPPED}
     if not given and (esri := _esri_names(tree)) and esri.keys() >= set(values):
         return dict(zip(esri, _with_a_real_name(esri.values()), strict=True))
     classes = given or declared_classes(tree)

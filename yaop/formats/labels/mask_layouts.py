@@ -9,6 +9,8 @@ from yaop.formats.labels.tree import with_suffix
 from yaop.formats.pictures import IMAGE_SUFFIXES
 
 LABELME_MASK, LABELME_IMAGE, LABELME_NAMES = "label.png", "img.png", "label_names.txt"
+LEGEND_FILE = "yaop-masks.json"
+"""The file that names the values of the masks in a yaop export."""
 _MASK_AFFIX = re.compile(r"[_.-](mask|label|gt|seg)$|^(mask|label|gt)[_-]", re.IGNORECASE)
 _IMAGE_AFFIX = re.compile(r"[_.-](image|img|sat|rgb)$|^(image|img)[_-]")
 _MASK_WORD = re.compile(r"([ _.-]?)(?<![a-z])(?:mask|label|gt|seg)(?![a-z])")
@@ -73,6 +75,8 @@ class MaskPartners:
 def mask_paths(files: Collection[str]) -> list[str]:
     """Return the images whose folder or name shows that they are masks."""
     images = with_suffix(files, IMAGE_SUFFIXES)
+    if exports := tuple(path.removesuffix(LEGEND_FILE) + "masks/" for path in files if path.endswith(LEGEND_FILE)):
+        return [path for path in images if path.startswith(exports)]
     partners = MaskPartners(images)
     return [path for path in images if labelme_folder(path, files) is not None] or [
         path for path in images if _is_named_as_mask(path) or partners.image_of(path)

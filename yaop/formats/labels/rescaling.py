@@ -1,6 +1,7 @@
-"""Bringing boxes into the pixels of the upright image, whatever size their label files declare."""
+"""Bringing boxes and outlines into the pixels of the upright image, whatever size their label files declare."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -8,8 +9,9 @@ import numpy as np
 
 from yaop.arrays import Floats, Ints
 from yaop.errors import InputError
+from yaop.formats.labels.drawn_shapes import mended
 from yaop.formats.labels.labelset import ConversionNotes, LabelSet, SourceImage
-from yaop.records.outline_column import outline_wkb
+from yaop.records.outline_column import Outlines
 
 if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry
@@ -74,7 +76,26 @@ def _move(found: LabelSet, rows: Ints, moved: Callable[[Floats], Floats]) -> Non
 
         rows = rows[outlines.present[rows]]
         shapes = shapely.transform(outlines[rows].shapes, lambda xy: moved(np.tile(xy, 2))[:, :2])
-        outlines.stored[rows] = list(map(outline_wkb, shapes))
+        outlines.stored[rows] = shapely.to_wkb(shapes)
+
+
+def _in_pixels(size_px: Floats, fractions: Floats) -> Floats:
+    pixels = fractions * size_px
+    # A rounded fraction misses the whole pixel that it was made from, so round back to that pixel.
+    return np.where(np.abs(pixels - np.rint(pixels)) <= _YOLO_PRECISION * size_px, np.rint(pixels), pixels)
+
+
+def _outlines_from_fractions(found: LabelSet, sizes: Floats, notes: ConversionNotes) -> None:
+    """Scale the outlines, and only then mend them, because points that should meet may not do so as fractions."""
+    import shapely
+
+    shapes = found.boxes.shapes.copy()
+    for row in np.flatnonzero(found.boxes.has_outline):
+        image, given, shapes[row] = found.boxes.image_id[row], shapes[row], None
+        if found.entries[image].picture:
+            in_pixels = shapely.transform(given, partial(_in_pixels, sizes[image]))
+            shapes[row] = mended(in_pixels, found.entries[image].place, notes)
+    found.boxes = replace(found.boxes, area=shapely.area(shapes), outline=Outlines.of_shapes(shapes))
 
 
 def _from_fractions(found: LabelSet, sizes: Floats, notes: ConversionNotes) -> None:
@@ -84,11 +105,9 @@ def _from_fractions(found: LabelSet, sizes: Floats, notes: ConversionNotes) -> N
             f"{unsized[0].place}: its image was not found, and YOLO's fractions need the image's size. "
             "Give the images' folder with --images."
         )
-    scale = np.tile(sizes[found.boxes.image_id], 2)
-    pixels = found.boxes.xyxy * scale
-    # A rounded fraction misses the whole pixel that it was made from, so round back to that pixel.
-    whole = np.abs(pixels - np.rint(pixels)) <= _YOLO_PRECISION * scale
-    found.boxes.xyxy[:] = np.where(whole, np.rint(pixels), pixels)
+    found.boxes.xyxy[:] = _in_pixels(np.tile(sizes[found.boxes.image_id], 2), found.boxes.xyxy)
+    if found.boxes.outline is not None:
+        _outlines_from_fractions(found, sizes, notes)
     for entry in unsized:
         notes.add("Label files with no image, left out", entry.place)
 
@@ -103,7 +122,7 @@ def _size_that_fits(xyxy: Floats, declared: tuple[int, int], true: tuple[int, in
 
 
 def fit_to_images(found: LabelSet, coordinates: Coordinates | None, notes: ConversionNotes) -> None:
-    """Rotate and scale the boxes and the unmapped regions to fit their images, in place."""
+    """Rotate and scale the boxes, outlines and unmapped regions to fit their images, in place."""
     if found.relative:
         _from_fractions(found, np.array(list(map(upright_size, found.entries)), float).reshape(-1, 2), notes)
         return

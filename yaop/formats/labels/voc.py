@@ -7,6 +7,7 @@ from lxml import etree
 
 from yaop.errors import InputError
 from yaop.formats.labels.class_lists import declared_classes
+from yaop.formats.labels.drawn_shapes import drawn_polygon
 from yaop.formats.labels.file_batches import read_listed
 from yaop.formats.labels.folder_layout import pairing_key, split_suffix, tidy
 from yaop.formats.labels.labelset import ConversionNotes, LabelCollector, LabelSet, SourceImage, bounds, number, size_px
@@ -54,15 +55,24 @@ def _listed_splits(tree: SourceTree, notes: ConversionNotes) -> dict[tuple[str, 
     return splits
 
 
-def _object_corners(fields: dict[str, etree._Element], place: str) -> tuple[float, ...]:
+def _object_shape(
+    fields: dict[str, etree._Element], place: str, notes: ConversionNotes
+) -> tuple[tuple[float, ...], bytes | None]:
+    """Return an object's corners, and its outline if it has Roboflow's `<polygon>` of `<x1>`, `<y1>` and so on."""
+    xs, ys, outline = [], [], None
+    if "polygon" in fields:
+        points = [
+            (tag[0], number(text, place, tag)) for tag, text in _texts(fields["polygon"]).items() if tag[0] in "xy"
+        ]
+        xs, ys = ([value for axis, value in points if axis == wanted] for wanted in "xy")
+        if xs and ys and (shape := drawn_polygon(list(zip(xs, ys, strict=False)), place, notes).outline) is not None:
+            outline = shape.wkb
     if "bndbox" in fields:
         box = _texts(fields["bndbox"])
-        return tuple(number(box.get(corner), place, corner) for corner in _CORNERS)
-    points = [(tag[0], number(text, place, tag)) for tag, text in _texts(fields.get("polygon")).items()]
-    xs, ys = ([value for axis, value in points if axis == wanted] for wanted in "xy")
+        return tuple(number(box.get(corner), place, corner) for corner in _CORNERS), outline
     if not (xs and ys):
         raise InputError(f"{place} has no <bndbox>. Add one, or remove the object.")
-    return bounds(xs, ys)
+    return bounds(xs, ys), outline
 
 
 def _entry(path: str, place: str, root: etree._Element, notes: ConversionNotes) -> SourceImage:
@@ -99,13 +109,14 @@ def read_voc(tree: SourceTree, paths: list[str], notes: ConversionNotes) -> Labe
         collector.entries.append(entry)
         for count, element in enumerate((child for child in root if str(child.tag).lower() == "object"), 1):
             fields, where = _children(element), f"{place}, object {count}"
-            ignored = _is_set(fields.get("ignore"))
+            ignored, (xyxy, outline) = _is_set(fields.get("ignore")), _object_shape(fields, where, notes)
             collector.add_box(
                 fields["name"].text if "name" in fields else None,
-                _object_corners(fields, where),
+                xyxy,
                 where,
                 crowd=ignored,
                 difficult=_is_set(fields.get("difficult")) and not ignored,
+                outline=outline,
             )
     return collector.finish()
 
@@ -135,7 +146,7 @@ def voc_image_path(image: ExportImage) -> str:
 
 def write_voc(out: ExportFolder) -> None:
     """Write `Annotations`, and the splits as lists in `ImageSets/Main`."""
-    for image in out.images:
+    for image in (image for image in out.images if image.row.reviewed):
         out.write(f"Annotations/{image.stem}.xml", _annotation(image, out))
     for split, images in out.by_split().items():
         out.write(f"ImageSets/Main/{split}.txt", "".join(f"{image.stem}\n" for image in images).encode())

@@ -1,5 +1,6 @@
 """YOLO, in the layouts of Darknet, Ultralytics and Roboflow: a text file of fractions for each image."""
 
+from collections.abc import Callable
 from operator import truediv
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,18 @@ import msgspec
 
 from yaop.errors import InputError
 from yaop.formats.labels.class_lists import class_names, declared_classes, is_class_list, read_yaml
+from yaop.formats.labels.drawn_shapes import polygon_through
 from yaop.formats.labels.file_batches import read_listed
 from yaop.formats.labels.folder_layout import NO_SPLIT, pairing_key, split_of_file, split_of_path, split_suffix, tidy
 from yaop.formats.labels.labelset import ConversionNotes, LabelCollector, LabelSet, SourceImage, bounds, number
 from yaop.formats.labels.mask_layouts import MaskPartners
 from yaop.formats.labels.outgoing import ExportFolder, ExportImage, as_text, corners, image_path
+from yaop.formats.labels.tool_shapes import has_own_box
 from yaop.formats.labels.tree import SourceTree, with_suffix
 from yaop.formats.pictures import IMAGE_SUFFIXES
 from yaop.formats.split_names import split_named
 from yaop.formats.text import decode
-from yaop.records.rows import Split
+from yaop.records.rows import Label, Split
 
 MAX_UNNAMED_CLASSES = 10_000
 """Without a list of names, every number up to the highest becomes a class. This generous limit stops a stray one."""
@@ -79,8 +82,8 @@ def _assign_splits(
             entry.split = next((split for folder, split in folders if folder != "/" and folder in inside), None)
 
 
-def _parse_line(line: str, place: str) -> tuple[int, tuple[float, ...]]:
-    """Return the class number and the corners of one line of a label file."""
+def _parse_line(line: str, place: str) -> tuple[int, tuple[float, ...], bytes | None]:
+    """Return the class number, the corners and any polygon of one line of a label file."""
     fields = line.split()
     if len(fields) == 6:
         raise InputError(
@@ -97,13 +100,13 @@ def _parse_line(line: str, place: str) -> tuple[int, tuple[float, ...]]:
     if max(values) > 1 + _OVERHANG or min(values) < -_OVERHANG:
         raise InputError(f"{place}: these values look like pixels. Divide them by the image's width and height.")
     if len(values) > 4:
-        return int(index), bounds(values[::2], values[1::2])
+        return int(index), bounds(values[::2], values[1::2]), polygon_through(values, place).wkb
     x, y, width, height = values
-    return int(index), (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    return int(index), (x - width / 2, y - height / 2, x + width / 2, y + height / 2), None
 
 
 def read_yolo(tree: SourceTree, paths: list[str], notes: ConversionNotes, classes: list[str] | None = None) -> LabelSet:
-    """Read YOLO text files. Polygons and oriented boxes become the box around them."""
+    """Read YOLO text files. Polygons and oriented boxes become outlines."""
     configuration = _configuration(tree)
     content = read_yaml(configuration, tree.encoding) if configuration else {}
     if "kpt_shape" in content:
@@ -129,11 +132,11 @@ def read_yolo(tree: SourceTree, paths: list[str], notes: ConversionNotes, classe
         collector.entries.append(SourceImage(place, path))
         for count, line in enumerate(lines, 1):
             if line.strip():
-                index, xyxy = _parse_line(line, where := f"{place}, line {count}")
+                index, xyxy, outline = _parse_line(line, where := f"{place}, line {count}")
                 if index >= (len(names) or MAX_UNNAMED_CLASSES):
                     raise InputError(f"{where}: there is no class {index}. Name every class with --classes, from 0 up.")
                 highest = max(highest, index)
-                collector.add_box(names[index] if names else str(index), xyxy, where)
+                collector.add_box(names[index] if names else str(index), xyxy, where, outline=outline)
     if not names and highest >= 0:
         collector.declared = [str(index) for index in range(highest + 1)]
         notes.add("Classes with no names, called by their numbers (give --classes)", 0, highest + 1)
@@ -156,26 +159,55 @@ def _add_backgrounds(tree: SourceTree, entries: list[SourceImage], notes: Conver
             entries.append(SourceImage(file, path))
 
 
-def _label_file(image: ExportImage, class_numbers: dict[int, int], notes: ConversionNotes) -> bytes:
-    rows = []
-    for label in image.labels:
-        x1, y1, x2, y2 = fractions = list(map(truediv, corners(label), (image.row.width_px, image.row.height_px) * 2))
-        if min(fractions) < 0 or max(fractions) > 1:
-            # Ultralytics drops a whole image for one value outside 0 to 1.
-            notes.add("Boxes cut at the image's edge", image.name)
-            x1, y1, x2, y2 = (min(max(value, 0), 1) for value in fractions)
-        values = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1
-        rows.append(f"{class_numbers[label.category_id]} {' '.join([as_text(value, 12) for value in values])}\n")
-    return "".join(rows).encode()
+def _box_values(label: Label, image: ExportImage, notes: ConversionNotes) -> list[float]:
+    x1, y1, x2, y2 = fractions = list(map(truediv, corners(label), (image.row.width_px, image.row.height_px) * 2))
+    if min(fractions) < 0 or max(fractions) > 1:
+        # Ultralytics drops a whole image for one value outside 0 to 1.
+        notes.add("Boxes cut at the image's edge", image.name)
+        x1, y1, x2, y2 = (min(max(value, 0), 1) for value in fractions)
+    return [(x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1]
+
+
+def _polygon_values(label: Label, image: ExportImage, notes: ConversionNotes) -> list[float]:
+    import shapely
+
+    from yaop.geometry.ring_joining import joined_ring
+
+    assert label.outline is not None
+    outline = shapely.from_wkb(label.outline)
+    parts = shapely.get_parts(outline)
+    for finding, found in {
+        "Outlines with holes, each joined to the outer ring by a thin line": shapely.get_num_interior_rings(
+            parts
+        ).any(),
+        "Outlines with several parts, joined into one ring by thin lines": len(parts) > 1,
+        "Boxes that are not the box around their outline, which YOLO cannot hold": has_own_box(label, outline.bounds),
+    }.items():
+        notes.add(finding, image.name, bool(found))
+    return list((joined_ring(outline) / (image.row.width_px, image.row.height_px)).clip(0, 1).ravel().tolist())
 
 
 def write_yolo(out: ExportFolder) -> None:
-    """Write Ultralytics' layout. `data.yaml` has no `path`, so the folder works wherever it is moved."""
+    """Write Ultralytics' layout for detection."""
+    _write_layout(out, _box_values)
+
+
+def write_yolo_seg(out: ExportFolder) -> None:
+    """Write Ultralytics' layout for segmentation. Every label must have an outline, since it refuses a mixture."""
+    _write_layout(out, _polygon_values)
+
+
+def _write_layout(out: ExportFolder, values_of: Callable[[Label, ExportImage, ConversionNotes], list[float]]) -> None:
+    """Write the label files and `data.yaml`. That has no `path`, so the folder works wherever it is moved."""
     class_numbers = {category.id: number for number, category in enumerate(out.truth.categories)}
-    for image in out.images:
+    for image in (image for image in out.images if image.row.reviewed):
+        rows = []
+        for label in image.labels:
+            values = " ".join([as_text(value, 12) for value in values_of(label, image, out.notes)])
+            rows.append(f"{class_numbers[label.category_id]} {values}\n")
         # Ultralytics swaps the last `images` in an image's path for `labels`.
         before, _, after = f"/{image_path(image).removesuffix(image.suffix)}".rpartition("/images/")
-        out.write(f"{before}/labels/{after}.txt".lstrip("/"), _label_file(image, class_numbers, out.notes))
+        out.write(f"{before}/labels/{after}.txt".lstrip("/"), "".join(rows).encode())
     splits = list(out.by_split())
     folders = {split: f"images/{split}" for split in splits}
     # Ultralytics requires both `train` and `val`. The test split must never be used in place of either.
