@@ -59,6 +59,8 @@ class ImageFinder:
 
     def find(self, entry: SourceImage) -> tuple[int, str] | None:
         """Return the rank of the match, where 0 is the best, and the image's path. Return None if there is no image."""
+        if entry.file and entry.file == self.tree.images.get(entry.path):
+            return 0, entry.path
         if len(exact := self._by_key.get(pairing_key(entry.path), [])) == 1:
             return 0, exact[0]
         wanted = filter(None, (entry.path, entry.other_path))

@@ -230,7 +230,7 @@ def read_masks(
             if not collector.entries or collector.entries[-1].path != image:
                 collector.entries.append(SourceImage(file, image, *size))
         elif twin := exported.get(split_suffix(path)[0].replace("masks/", "images/", 1)):
-            collector.entries.append(SourceImage(file, twin, *size))
+            collector.entries.append(SourceImage(file, twin, *size, file=tree.images[twin]))
         else:
             image, other = likely_images(path, partners)
             collector.entries.append(SourceImage(file, image, *size, other_path=other))
