@@ -6,6 +6,7 @@ from .capture.tours import write_tours as write_tours
 from .curation.field.field_kit import export_field_kit as export_field_kit
 from .curation.field.visit_import import import_visits as import_visits
 from .curation.labelling.image_removal import remove_images as remove_images
+from .curation.labelling.outline_proposals import outline as outline
 from .curation.labelling.proposals import accept_proposals as accept_proposals
 from .curation.labelling.proposals import dismiss_proposals as dismiss_proposals
 from .curation.labelling.proposals import load_proposals as load_proposals
@@ -15,6 +16,7 @@ from .curation.labelling.session import labelling as labelling
 from .curation.labelling.site_editing import outline_site as outline_site
 from .curation.labelling.site_editing import record_visit as record_visit
 from .curation.labelling.site_editing import remove_site as remove_site
+from .curation.outlining.assistant import outline_assistant as outline_assistant
 from .curation.qa.decisions import decide as decide
 from .curation.qa.run_qa import qa as qa
 from .curation.undoing import undo_last_action as undo_last_action

@@ -24,7 +24,8 @@ COMMAND_ONLY = {"score": {"breakdowns"}, "qa": {"top", "strict", "dismiss", "acc
 PYTHON_ONLY = {"proposals accept": {"labels", "unseen"}, "proposals dismiss": {"labels", "unseen"}}
 # One idea, which each command puts in its own words.
 OWN_WORDS = {"--credit", "--crs", "--format", "--imagery", "--licence", "--min-score", "--output", "--predictions"}
-OWN_WORDS |= {"--range", "--replace", "--split", "--strict", "--tag", "--title", "--truth", "--val", "--views"}
+OWN_WORDS |= {"--range", "--replace", "--shapes", "--split", "--strict", "--tag", "--title", "--truth", "--val"}
+OWN_WORDS |= {"--views"}
 # A range may be `fit` only where there are sites, and a form is typed in one of two systems.
 OWN_TYPE = {"--range", "--crs"}
 

@@ -1,4 +1,4 @@
-"""The `label` and `proposals` commands."""
+"""The `label`, `outline` and `proposals` commands."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,7 +11,8 @@ from yaop.errors import counted
 
 app = Typer()
 proposals = Typer(
-    help="Propose a detector's boxes as labels, and accept or dismiss many at once.", no_args_is_help=True
+    help="Propose a detector's boxes as labels, and accept or dismiss many boxes and outlines at once.",
+    no_args_is_help=True,
 )
 app.add_typer(proposals, name="proposals")
 
@@ -19,7 +20,7 @@ MinScoreOption = Annotated[
     float | None,
     Option("--min-score", help="The lowest confidence to propose. The default is the detector's threshold."),
 ]
-ImageOption = Annotated[list[str] | None, Option("--image", help="Choose those in this image. May be repeated.")]
+ImageOption = Annotated[list[str] | None, Option("--image", help="Use only this image. May be repeated.")]
 SiteOption = Annotated[list[str] | None, Option("--site", help="Choose by a site's id or name. May be repeated.")]
 OriginOption = Annotated[
     Literal["projected", "model"] | None,
@@ -27,6 +28,10 @@ OriginOption = Annotated[
 ]
 ScoreOption = Annotated[
     float | None, Option("--min-score", help="Choose a model's boxes with at least this confidence.")
+]
+ShapesOption = Annotated[
+    Literal["boxes", "outlines"] | None,
+    Option("--shapes", help="Choose only the proposed boxes, or only the proposed outlines.", show_default="both"),
 ]
 
 
@@ -51,6 +56,40 @@ def label(
     show(done, as_json, *lines)
 
 
+@app.command()
+def outline(
+    folder: options.FolderArgument,
+    split: options.SplitOption = None,
+    images: ImageOption = None,
+    sam: Annotated[
+        Path | None, Option(help="A folder with a copy of a SAM 2 model.", show_default="SAM 2.1 tiny, from the Hub")
+    ] = None,
+    device: options.DeviceOption = "auto",
+    as_json: options.JsonFlag = False,
+) -> None:
+    """Propose an outline for each accepted box that has none. No box moves, and Ctrl-C keeps the work so far."""
+    from yaop.curation.labelling import outline_proposals
+
+    done = outline_proposals.outline(folder, split=split, images=images, sam=sam, device=device)
+    counts = {
+        "Outlines drawn from their sites on the ground": done.from_sites,
+        "New boxes proposed in other views of the same ground": done.boxes_proposed,
+        "Boxes that had an outline already": done.already_outlined,
+        "Boxes whose outline was dismissed before": done.dismissed,
+        "Crowd boxes, which get no outline": done.crowds,
+        "Boxes that could not be outlined": done.failed,
+    }
+    show(
+        done,
+        as_json,
+        f"Proposed {counted(done.proposed, 'outline')}" + (f" ({done.outlined_by})." if done.outlined_by else "."),
+        *(f"{text}: {count:,}." for text, count in counts.items() if count),
+        "Check them with `yaop label`, or accept them with `yaop proposals accept DATASET --shapes outlines`."
+        if done.proposed + done.from_sites
+        else "",
+    )
+
+
 @proposals.command()
 def load(
     folder: options.FolderArgument,
@@ -67,7 +106,8 @@ def load(
     show(
         loaded,
         as_json,
-        f"Proposed {counted(loaded.proposed, 'box', 'boxes')}.",
+        f"Proposed {counted(loaded.proposed, 'box', 'boxes')}"
+        + (f" and {counted(loaded.outlines, 'outline')}." if loaded.outlines else "."),
         f"Left out {loaded.already_boxed:,} on landslides that already have a box, "
         f"and {loaded.below_min_score:,} with a confidence below {loaded.min_score:g}.",
     )
@@ -82,21 +122,34 @@ def _add_decision_command(verb: Literal["accept", "dismiss"], summary: str) -> N
         split: options.SplitOption = None,
         origin: OriginOption = None,
         min_score: ScoreOption = None,
+        shapes: ShapesOption = None,
         as_json: options.JsonFlag = False,
     ) -> None:
         from yaop.curation.labelling.proposals import accept_proposals, dismiss_proposals
 
         decide = accept_proposals if verb == "accept" else dismiss_proposals
-        done = decide(folder, images=images, sites=sites, split=split, origin=origin, min_score=min_score)
+        done = decide(
+            folder, images=images, sites=sites, split=split, origin=origin, min_score=min_score, shapes=shapes
+        )
+        if done.outlines + done.outlines_still_proposed:
+            settled, left = (
+                f"{counted(boxes, 'box', 'boxes')} and {counted(outlines, 'outline')}"
+                for boxes, outlines in (
+                    (done.labels, done.outlines),
+                    (done.still_proposed, done.outlines_still_proposed),
+                )
+            )
+        else:
+            settled, left = counted(done.labels, "proposal"), f"{done.still_proposed:,}"
         show(
             done,
             as_json,
-            f"{verb.title()}ed {counted(done.labels, 'proposal')}. Proposals left: {done.still_proposed:,}.",
+            f"{verb.title()}ed {settled}. Proposals left: {left}.",
             f"Marked {counted(done.images_reviewed, 'image')} as reviewed.",
         )
 
 
-_add_decision_command("accept", "Accept proposals as labels: all of them, or those that the options choose.")
+_add_decision_command("accept", "Accept proposed boxes and outlines: all of them, or those that the options choose.")
 _add_decision_command(
     "dismiss", "Dismiss proposals, so that they are not proposed again: all, or those that the options choose."
 )

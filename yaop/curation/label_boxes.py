@@ -1,4 +1,4 @@
-"""Read and set the box of a label, and tell boxes from the regions that mark unmapped ground."""
+"""Read and set the box and the outline of a label, and tell boxes from the regions that mark unmapped ground."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 import shapely
+from msgspec.structs import replace
+from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Bools
+from yaop.dataset.site_labels import ELLIPSE
 from yaop.geometry.regions import fraction_inside
 from yaop.records.boxes import Boxes
+from yaop.records.outline_column import outline_wkb
 from yaop.records.rows import Label
 from yaop.records.table import Table
 
@@ -29,6 +33,20 @@ def corners_of(label: Label) -> Corners:
 def shape_fields(corners: Corners) -> dict[str, Any]:
     """Return the fields that give a new or moved label this box. Its stated area is cleared, and its outline stays."""
     return dict(zip(("x1", "y1", "x2", "y2"), corners, strict=True), area=None)
+
+
+def with_proposed_outline(label: Label, outline_px: BaseGeometry, outlined_by: str) -> Label:
+    """Return a label with a model's outline as a proposal. Its box stays as it is."""
+    return replace(label, outline=outline_wkb(outline_px), outline_state="proposed", outlined_by=outlined_by)
+
+
+def lacks_outline(labels: Table[Label]) -> Bools:
+    """Return which labels a model may outline unasked: those with no outline, or with an ellipse that is not accepted.
+
+    A crowd is several landslides or a sliver of one, so it is not among them.
+    """
+    estimated = labels.has("outlined_by", [ELLIPSE]) & ~labels.has("outline_state", [None])
+    return (labels.has("outline", [None]) | estimated) & ~labels.column("crowd") & ~labels.has("state", ["dismissed"])
 
 
 def by_image(labels: Table[Label]) -> defaultdict[int, list[Label]]:

@@ -16,6 +16,7 @@ from pyproj import Transformer
 import yaop
 from benchmarks.speed.everything.jobs import IMAGE_PX, IMAGES, RANGE_M, SITES, TRAINING, VIEW_PX
 from yaop.curation.labelling.mongod import installed_mongod
+from yaop.curation.outlining.sam import default_folder
 from yaop.demo.landscape.landscape_files import write_landscape
 
 SEED = 2027
@@ -163,6 +164,7 @@ def prepare(work: Path) -> None:
     (work / "mongodb").unlink(missing_ok=True)
     work.mkdir(parents=True, exist_ok=True)
     (work / "mongodb").symlink_to(installed_mongod().parents[2])
+    _once(work / "sam", lambda path: shutil.copytree(default_folder(), path))
     _once(work / "land", lambda path: write_landscape(path, seed=SEED))
     for size in IMAGES:
         _prepare_size(work / size, work / "land")

@@ -138,6 +138,13 @@ JOBS = [
         page="labelling",
     ),
     Job(
+        "outline dataset --split test --sam ../../sam",
+        Call("outline", "dataset", split="test", sam="../../sam"),
+        None,
+        copies=("dataset",),
+        page="outlining",
+    ),
+    Job(
         "proposals load dataset ../first.parquet",
         Call("load_proposals", "dataset", "../first.parquet"),
         _BOXES,

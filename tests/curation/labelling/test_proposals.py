@@ -41,7 +41,7 @@ def predictions(tmp_path):
 
 def test_predictions_become_proposals_once_and_are_no_truth(cli, folder, predictions):
     loaded = cli("proposals", "load", folder, predictions, "--json").json
-    assert loaded == {"proposed": 2, "already_boxed": 1, "below_min_score": 1, "min_score": 0.5}
+    assert loaded == {"proposed": 2, "already_boxed": 1, "below_min_score": 1, "min_score": 0.5, "outlines": 0}
     dataset = open_dataset(folder)
     assert {(label.x1, label.x2, label.score) for label in dataset.labels} == {(10, 30, 0.9), (80, 96, 0.6)}
     assert load_proposals(folder, predictions).proposed == 0

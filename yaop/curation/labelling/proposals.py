@@ -1,26 +1,38 @@
-"""Load a detector's boxes as proposals, and accept or dismiss many proposals at once."""
+"""Load a detector's boxes and outlines as proposals, and accept or dismiss many proposals at once."""
 
 import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import PureWindowsPath
 from typing import Literal, TypedDict, Unpack
 
 import numpy as np
+import shapely
 
 from yaop.arrays import Bools
 from yaop.curation.dataset_predictions import predictions_on
-from yaop.curation.label_boxes import Corners, shape_fields, without_unmapped
+from yaop.curation.label_boxes import (
+    Corners,
+    by_image,
+    corners_of,
+    lacks_outline,
+    shape_fields,
+    with_proposed_outline,
+    without_unmapped,
+)
 from yaop.curation.labelling.reviewing import images_named, mark_finished_images
 from yaop.curation.labelling.site_editing import site_named
-from yaop.curation.outlining.assistant import ELLIPSE
 from yaop.curation.undoing import undoable_edit
 from yaop.dataset.editing import edit_dataset
-from yaop.dataset.site_labels import SAME_IOU
+from yaop.dataset.site_labels import ELLIPSE, SAME_IOU
+from yaop.dataset.site_placing import place_labels
+from yaop.dataset.site_shapes import Trust, site_trust
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import choose_images
 from yaop.errors import InputError, counted
-from yaop.geometry.box_math import area, clip, iou
+from yaop.geometry.box_math import area, iou
+from yaop.geometry.mending import areas_of
 from yaop.progress import log
 from yaop.records.boxes import Boxes, PredictionsRef, threshold_or_default
 from yaop.records.rows import Label, LabelOrigin, LabelState, stable_id
@@ -40,6 +52,8 @@ class Loaded:
     """The number of boxes that overlap an existing label or proposal, even a dismissed one."""
     below_min_score: int
     min_score: float
+    outlines: int
+    """The number of the detector's outlines that were proposed, on its own boxes or on earlier ones that had none."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +99,22 @@ def _proposal(image: int, category: int, box: Corners, score: float) -> Label:
     return Label(id=key, image_id=image, category_id=category, **shape, origin="model", state="proposed", score=score)
 
 
+def _outlined(labels: Table[Label], found: Boxes, model: str) -> list[Label]:
+    """Return the labels that match a prediction with an outline, each with that outline inside its box."""
+    found, waiting, outlined = found[found.has_outline], by_image(labels), []
+    for index in np.argsort(-found.score, kind="stable"):
+        in_image = waiting[found.image_id[index]]
+        alike = [label for label in in_image if label.category_id == found.category_id[index]]
+        overlaps = iou(np.reshape(list(map(corners_of, alike)), (-1, 4)), found.xyxy[index])
+        if overlaps.max(initial=0) >= SAME_IOU:
+            label = alike[int(overlaps.argmax())]
+            shape = shapely.make_valid(found[index : index + 1].shapes[0], method="structure")
+            if (outline := areas_of(shape & shapely.box(*corners_of(label)))).area:
+                outlined.append(with_proposed_outline(label, outline, model))
+                in_image.remove(label)
+    return outlined
+
+
 def load_proposals(
     folder: str | os.PathLike[str],
     predictions: PredictionsRef,
@@ -95,6 +125,7 @@ def load_proposals(
 ) -> Loaded:
     """Add a detector's boxes as proposals, which are not ground truth until accepted. Loading twice adds nothing.
 
+    A prediction's outline is proposed with its box, or for the box that is there already if that has no outline.
     `min_score` defaults to the detector's own threshold. A dataset that has no classes yet takes the detector's.
     """
     _require_score(min_score)
@@ -103,14 +134,23 @@ def load_proposals(
         threshold = threshold_or_default(min_score, found.min_score)
         boxes = found.boxes[found.boxes.score >= threshold]
         rows = np.searchsorted(dataset.images.column("id"), boxes.image_id)
-        corners = clip(boxes.xyxy, *(dataset.images.column(side)[rows] for side in ("width_px", "height_px"))).round(2)
-        inside = replace(boxes, xyxy=corners)[area(corners) > 0]
+        boxes = boxes.moved(
+            size_px=np.column_stack([dataset.images.column(x)[rows] for x in ("width_px", "height_px")])
+        )
+        inside = replace(boxes, xyxy=(corners := boxes.xyxy.round(2)))[area(corners) > 0]
         new = inside[_unboxed(inside, boxes_of(without_unmapped(dataset.labels)))]
         values = (column.tolist() for column in (new.image_id, new.category_id, new.xyxy, new.score))
         # A proposal that someone has since moved elsewhere still has its id.
         proposals = Table.of(Label, map(_proposal, *values)).without(dataset.labels.column("id"))
         dataset.labels = dataset.labels.upsert(proposals)
-    return Loaded(len(proposals), len(inside) - len(proposals), len(found.boxes) - len(boxes), threshold)
+        outlined = []
+        if inside.has_outline.any():
+            # Only the last part of the model's path is stored, because a release would publish the rest.
+            model = PureWindowsPath(found.model or "").name or "model"
+            outlined = _outlined(dataset.labels.where(lacks_outline(dataset.labels)), inside, model)
+            dataset.labels = dataset.labels.upsert(outlined)
+    below = len(found.boxes) - len(boxes)
+    return Loaded(len(proposals), len(inside) - len(proposals), below, threshold, len(outlined))
 
 
 class Choice(TypedDict, total=False):
@@ -161,6 +201,20 @@ def _finish_images(dataset: Dataset, settled: Bools, dismissed_unseen: bool) -> 
     return mark_finished_images(dataset, worked_on)
 
 
+def _update_sites(dataset: Dataset, settled: Table[Label], state: LabelState) -> None:
+    """Let the sites that a model outlined follow the decision about their labels' outlines."""
+    own = settled.where(~settled.has("origin", ["projected"]) & ~settled.has("site_id", [None]))
+    trusts = {site.id: site_trust(site) for site in dataset.sites.where(dataset.sites.has("id", own.column("site_id")))}
+    if state == "accepted":
+        # An inventory's outline never changes, so casting its labels would be wasted.
+        if ids := [label.id for label in own if trusts[label.site_id or ""] < Trust.INVENTORY]:
+            place_labels(dataset, ids)
+    elif guessed := [site for site, trust in trusts.items() if trust == Trust.PROPOSED]:
+        # Each site takes the best shape that its labels still have, which may be the ellipse of a box.
+        rest = dataset.labels.has("site_id", guessed) & ~dataset.labels.has("origin", ["projected"])
+        place_labels(dataset, dataset.labels.column("id")[rest].tolist(), overwrite=True)
+
+
 def settle_in(dataset: Dataset, state: LabelState, choice: Choice, *, unseen: bool) -> Settled:
     """Accept or dismiss proposals in the tables of an open dataset. Outside an edit, this tells what would happen."""
     # A misspelt condition would otherwise choose every proposal.
@@ -188,9 +242,12 @@ def settle_in(dataset: Dataset, state: LabelState, choice: Choice, *, unseen: bo
         outline_states = labels.column("outline_state").astype(object)
         outline_states[outlines] = None if state == "accepted" else state
         dataset.labels = dataset.labels.with_column("outline_state", outline_states)
+    reviewed = _finish_images(dataset, boxes, unseen and state == "dismissed")
+    if outlines.any():
+        _update_sites(dataset, labels.where(outlines), state)
     return Settled(
         labels=int(boxes.sum()),
-        images_reviewed=_finish_images(dataset, boxes, unseen and state == "dismissed"),
+        images_reviewed=reviewed,
         still_proposed=int(dataset.labels.has("state", ["proposed"]).sum()),
         outlines=int(outlines.sum()),
         outlines_still_proposed=int(_proposed_outlines(dataset.labels).sum()),

@@ -5,16 +5,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
-import shapely
-from shapely.affinity import affine_transform
 from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Pixels
 from yaop.curation.label_boxes import Clicks, Corners
+from yaop.dataset.site_labels import ELLIPSE
 from yaop.errors import has_extra, require_extra
-
-ELLIPSE = "ellipse"
-"""The value of `Label.outlined_by` for an outline that is only an estimate from a box."""
+from yaop.geometry.box_casting import ellipse_in
 
 
 class Assistant(Protocol):
@@ -42,26 +39,23 @@ class EllipseAssistant:
     ) -> BaseGeometry | None:
         if inside or outside:
             require_extra("models")
-        if box is None:
-            return None
-        x1, y1, x2, y2 = box
-        circle = shapely.Point(0.5, 0.5).buffer(0.5, quad_segs=8)
-        return affine_transform(circle, [x2 - x1, 0, 0, y2 - y1, x1, y1])
+        return None if box is None else ellipse_in(box)
 
 
 @lru_cache(1)
-def _loaded(model: str | None, device: str) -> Assistant:
+def _loaded(folder: Path | None, device: str) -> Assistant:
     from yaop.curation.outlining.sam import SamAssistant
+    from yaop.detectors.networks.device import pick_device
 
-    return SamAssistant(model, device)
+    return SamAssistant(folder, pick_device(device))
 
 
-def outline_assistant(model: str | os.PathLike[str] | None = None, device: str = "auto") -> Assistant:
+def outline_assistant(sam: str | os.PathLike[str] | None = None, device: str = "auto") -> Assistant:
     """Return the assistant. It stays loaded, with the embeddings of its last few crops, and threads may share it.
 
-    `model` is a folder with a copy of a SAM 2 repository. By default SAM 2.1 tiny is downloaded at the first use.
+    `sam` is a folder with a copy of a SAM 2 repository. By default SAM 2.1 tiny is downloaded at the first use.
     """
-    if model is None and device == "auto" and not has_extra("models"):
+    if sam is None and device == "auto" and not has_extra("models"):
         return EllipseAssistant()
     require_extra("models")
-    return _loaded(None if model is None else str(Path(model).absolute()), device)
+    return _loaded(None if sam is None else Path(sam).resolve(), device)

@@ -1,4 +1,4 @@
-"""Choose the part of a picture that SAM sees for one prompt, and scale it to the network's input."""
+"""Choose the part of a picture that SAM sees for one box."""
 
 from typing import NamedTuple
 
@@ -8,9 +8,11 @@ import numpy as np
 from yaop.arrays import Floats, Pixels
 from yaop.curation.label_boxes import Corners
 
-_CROP_RATIO = 1.5
-"""A crop is this many times as wide and as high as its box."""
-_SMALLEST_PX = 32
+_LEAST_FRACTION = 0.25
+"""A crop is halved until the box spans at least this fraction of it."""
+_SMALLEST_PX = 64
+_STEPS = 4
+"""Crops of one size overlap, and start at this many places in each of their widths."""
 
 
 class Crop(NamedTuple):
@@ -33,8 +35,15 @@ class Crop(NamedTuple):
 
 
 def crop_around(box: Corners, width_px: int, height_px: int) -> Crop:
-    """Return a box with some of its surroundings. At the picture's edge, the crop is moved inwards."""
+    """Return the whole picture for a large box, and a crop of two to four times its size for a small one.
+
+    Crops lie on a fixed grid. A corrected box, or a neighbour of similar size, then often has the same crop, whose
+    embedding is cached.
+    """
     low, high, whole = np.array(box[:2]), np.array(box[2:]), np.array([width_px, height_px])
-    size = np.minimum(np.maximum((high - low) * _CROP_RATIO, _SMALLEST_PX), whole)
-    start = np.clip((low + high - size) / 2, 0, whole - size)
+    side = float(whole.max())
+    while (high - low).max() < _LEAST_FRACTION * side and side / 2 >= _SMALLEST_PX:
+        side /= 2
+    size, step = np.minimum(side, whole), side / _STEPS
+    start = np.clip(np.round((low + high - size) / 2 / step) * step, 0, whole - size)
     return Crop(*np.round([*start, *(start + size)]).astype(int).tolist())

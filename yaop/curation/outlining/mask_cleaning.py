@@ -3,19 +3,51 @@
 import cv2
 import numpy as np
 import shapely
-from shapely.affinity import translate
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from yaop.arrays import Floats
-from yaop.curation.label_boxes import Corners
+from yaop.curation.label_boxes import Clicks, Corners
 from yaop.curation.outlining.crops import Crop
 from yaop.geometry.mending import areas_of
 from yaop.geometry.tracing import traced
 
+Logits = NDArray[np.float32]
+"""A square grid over a crop, which is positive on the landslide."""
 
-def outline_from(logits: Floats, crop: Crop, box: Corners | None) -> BaseGeometry | None:
-    """Return the outline of the positive logits, cut to the box, or None if there are none."""
-    mask = cv2.resize(logits, (crop.right - crop.left, crop.bottom - crop.top)) > 0
-    outline = translate(traced(np.asarray(mask)), crop.left, crop.top)
-    outline = areas_of(outline & shapely.box(*box)) if box else outline
+_CELLS = 192
+"""An outline is traced on a grid of this many cells each way, so its cost does not depend on its size in pixels."""
+_SMOOTHING_CELLS = 2.0
+_PRECISION_PX = 0.01
+
+
+def _over_window(logits: Logits, crop: Crop, window: Corners) -> Logits:
+    """Resample a crop's logits to a grid that covers a window of the picture."""
+    low, high = crop.fractions(np.reshape(window, (2, 2))) * len(logits)
+    step = (high - low) / _CELLS
+    to_logits = np.column_stack([np.diag(step), low + step / 2 - 0.5])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    grid = cv2.warpAffine(logits, to_logits, (_CELLS, _CELLS), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(cv2.GaussianBlur(grid, (0, 0), _SMOOTHING_CELLS, borderType=cv2.BORDER_REPLICATE), np.float32)
+
+
+def _one_landslide(shape: BaseGeometry, inside: Clicks, outside: Clicks) -> BaseGeometry:
+    """Keep the pieces that were clicked, or else the largest, and fill every hole that was not clicked."""
+    wanted, unwanted = shapely.MultiPoint(inside), shapely.MultiPoint(outside)
+    pieces = list(shapely.get_parts(shape))
+    kept = []
+    for piece in [one for one in pieces if one.intersects(wanted)] or [max(pieces, key=shapely.area)]:
+        holes = [ring for ring in piece.interiors if shapely.Polygon(ring).intersects(unwanted)]
+        kept.append(shapely.Polygon(piece.exterior, holes))
+    return shapely.union_all(kept)
+
+
+def outline_from(logits: Logits, crop: Crop, window: Corners, inside: Clicks, outside: Clicks) -> BaseGeometry | None:
+    """Return the outline of the positive logits within a window of the picture, or None if there are none."""
+    if not (mask := _over_window(logits, crop, window) > 0).any():
+        return None
+    # Simplifying removes the steps of the grid, which leaves few enough points for a person to edit.
+    cells, (low, high) = traced(mask).simplify(1), np.reshape(window, (2, 2))
+    shape = shapely.transform(cells, lambda points: low + points * (high - low) / _CELLS)
+    shape = _one_landslide(shapely.make_valid(shape, method="structure", keep_collapsed=False), inside, outside)
+    outline = areas_of(shapely.set_precision(shape, _PRECISION_PX) & shapely.box(*window))
     return outline if outline.area else None
