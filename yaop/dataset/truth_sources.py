@@ -18,6 +18,7 @@ from yaop.formats.labels.format_detection import recognise
 from yaop.formats.labels.image_finder import ImageFinder, pair_images
 from yaop.formats.labels.label_sources import open_label_source, read_images, read_labels
 from yaop.formats.labels.labelset import ConversionNotes, SourceImage
+from yaop.formats.labels.returning import settle_reviewed
 from yaop.formats.labels.tree import SourceTree
 from yaop.formats.split_names import split_named
 from yaop.hub.references import is_hub_ref
@@ -74,6 +75,7 @@ def _read_truth(
         if not (found.listed and tree.source.is_file() and images is None):
             pair_images(found, tree, notes)
             read_images(found, None, notes)
+    settle_reviewed(found)
     names = assembly.entry_names(found.entries, notes)
     splits = [assembly.entry_split(entry, tree.split) for entry in found.entries]
     wanted = None if split is None else np.array([one == split_named(split) for one in splits], bool)

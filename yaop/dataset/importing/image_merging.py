@@ -1,8 +1,10 @@
 """Adding a source's images to a dataset: completing those that it has, and renaming others whose name is taken."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
-from yaop.dataset.importing.image_pairing import ImageComparison, ids_from, other_names
+from yaop.dataset.importing.image_pairing import ImageComparison, ImagePairs, ids_from, other_names
 from yaop.dataset.importing.incoming import IncomingSource
 from yaop.dataset.importing.unconfirmed_pairs import check_unconfirmed_pairs
 from yaop.dataset.store import Dataset
@@ -30,7 +32,8 @@ def _completed(old: Image, new: Image, own_licence: bool, overwrite: bool, notes
         notes.add("Images that stay in the split that the dataset gave them", old.name)
     if old.credit and new.credit not in (None, old.credit):
         notes.add("Images whose credit was changed", f'{old.name}, from "{old.credit}" to "{new.credit}"')
-    recoloured = bool(old.pixels and new.colouring and old.pixels != new.pixels)
+    resized = (old.width_px, old.height_px) != (new.width_px, new.height_px)
+    recoloured = bool(old.pixels and new.colouring and old.pixels != new.pixels and not resized)
     if recoloured:
         outcome = "which were replaced" if overwrite else "which were kept (see --replace)"
         notes.add(f"Images that the dataset has in other colours, {outcome}", old.name)
@@ -51,12 +54,32 @@ def _completed(old: Image, new: Image, own_licence: bool, overwrite: bool, notes
     )
 
 
+def _as_returned(incoming: IncomingSource, comparison: ImageComparison, pairs: ImagePairs) -> IncomingSource:
+    """Return the source without what a tool made up about the images that it was sent to label.
+
+    Tools write an image that nobody opened as an empty one, and Roboflow gives every image a split of its own choice.
+    """
+    rows = []
+    for new in incoming.images if comparison.sent else ():
+        old = pairs.rows.get(new.id)
+        if old.id in comparison.sent if old else comparison.is_named_after_sent_image(new):
+            rows.append(replace(new, reviewed=new.id in incoming.confirmed, split=old.split if old else new.split))
+    sent = incoming.sent_unlabelled | {row.id for row in rows}
+    return dataclasses.replace(incoming, images=incoming.images.upsert(rows), sent_unlabelled=sent)
+
+
 def merge_images(
     dataset: Dataset, incoming: IncomingSource, notes: ConversionNotes, *, overwrite: bool
-) -> dict[int, int]:
-    """Add a source's images to a dataset that is being edited, and return the id that each has there."""
+) -> tuple[IncomingSource, dict[int, int]]:
+    """Add a source's images to a dataset that is being edited.
+
+    Return the source as the dataset understands it, and the id that each image has in the dataset.
+    """
     comparison = ImageComparison(dataset, incoming)
     pairs = comparison.pair(overwrite=overwrite)
+    incoming = _as_returned(incoming, comparison, pairs)
+    regions = dataset.labels.has("origin", ["unmapped"]) & dataset.labels.has("state", ["accepted"])
+    partly_mapped = set(dataset.labels.column("image_id")[regions].tolist())
     check_unconfirmed_pairs(dataset, incoming, comparison, pairs, notes, overwrite=overwrite)
     old_names, old_ids = set(dataset.images.column("name")), set(dataset.images.by_id)
     names, taken_ids = old_names | set(incoming.images.column("name")), old_ids | set(incoming.images.by_id)
@@ -65,6 +88,8 @@ def merge_images(
         row = new
         if new.id in pairs.rows:
             row = _completed(pairs.rows[new.id], new, new.id in incoming.own_licence, overwrite, notes)
+            if row.view and row.reviewed > pairs.rows[new.id].reviewed and row.id not in partly_mapped:
+                row = replace(row, reviewed_by_hand=True)
         elif new.name in old_names:
             row = replace(row, name=next(name for name in other_names(new) if name not in names))
             if new.pixels:
@@ -80,4 +105,4 @@ def merge_images(
         taken_ids.add(row.id)
         ids[new.id] = row.id
     dataset.images = dataset.images.upsert(rows)
-    return ids
+    return incoming, ids

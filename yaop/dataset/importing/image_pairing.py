@@ -15,6 +15,7 @@ import numpy as np
 
 from yaop.arrays import Bools, Floats, Pixels
 from yaop.dataset.importing.incoming import IncomingSource
+from yaop.dataset.importing.sent_images import sent_images
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import truth_of
 from yaop.errors import InputError
@@ -28,6 +29,11 @@ from yaop.records.truth import boxes_of
 
 _ADDED_SUFFIX = re.compile(r"-[0-9a-f]{8}$")
 """Matches what `other_names` adds to a name."""
+_TOOL_MARK = re.compile(r"^(?!(19|20)\d{6}-)[0-9a-f]{8}(-|__)|_(jpe?g|png|tiff?|bmp|webp)\.rf\.[0-9a-z]+$")
+"""Matches the prefix that Label Studio gives a file's stem, unless it is a date, and the suffix that Roboflow gives."""
+_LIKENESS = 0.97
+"""A resized copy's thumbnail has at least this correlation with the original's. On 483 recoloured Landslide4Sense
+crops the lowest was 0.988, and between different crops the highest was 0.72."""
 _ROUNDING_PX = 1.0
 """How far another tool's rounding may move a box that nobody edited."""
 _JPEG_ERROR = 3
@@ -81,6 +87,17 @@ def _bare_name(image: Image) -> str:
     return _ADDED_SUFFIX.sub("", _ADDED_SUFFIX.sub("", _stem(image).rpartition("/")[2]))
 
 
+def _tool_key(image: Image, *, unmarked: bool = False) -> str:
+    """Return what labelling tools keep of a name. They drop its folders and change its punctuation."""
+    stem = _stem(image).rpartition("/")[2]
+    return re.sub(r"[\W_]", "", _TOOL_MARK.sub("", stem, count=1) if unmarked else stem)
+
+
+def _renamed_by_tool(image: Image) -> bool:
+    """Return whether the name is one that Label Studio or Roboflow made from another."""
+    return bool(_TOOL_MARK.search(split_suffix(image.name)[0].rpartition("/")[2]))
+
+
 def _corners_by_image(boxes: Boxes) -> dict[int, Floats]:
     boxes = boxes[np.argsort(boxes.image_id, kind="stable")]
     ids, starts = np.unique(boxes.image_id, return_index=True)
@@ -129,6 +146,21 @@ def _differ_only_in_grey(one: Pixels, other: Pixels) -> bool:
     return bool(shown.any() and (one == other).all(axis=2)[shown].mean() > 0.75)
 
 
+def _unlikeness(one: Pixels, other: Pixels) -> float:
+    """Return how much two pictures differ, as a fraction of the most by which two copies of one picture may.
+
+    Copies of one size differ only by compression. A resized copy may have been given other colours too.
+    """
+    import cv2
+
+    first, second = (cv2.resize(each, (32, 32), interpolation=cv2.INTER_AREA).astype(float) for each in (one, other))
+    by_colour = float(np.abs(first - second).mean() / _JPEG_ERROR)
+    greys = first.mean(axis=2).ravel(), second.mean(axis=2).ravel()
+    if one.shape == other.shape or not all(grey.std() for grey in greys):
+        return by_colour
+    return min(by_colour, float((1 - np.corrcoef(*greys)[0, 1]) / (1 - _LIKENESS)))
+
+
 class ImageComparison:
     """Compares the images of a dataset with those of a source."""
 
@@ -144,6 +176,15 @@ class ImageComparison:
                 for ending in _endings(stem)[1:]:
                     self._by_ending.setdefault(ending, []).append(row)
         self._olds = dataset.images.rows
+        self.sent = sent_images(dataset)
+        """The ids of the dataset's images that may have been sent to another tool to be labelled."""
+
+    @cached_property
+    def _by_tool_key(self) -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row, old in enumerate(self._olds):
+            rows.setdefault(_tool_key(old), []).append(row)
+        return rows
 
     @cached_property
     def _export_images(self) -> dict[int, ExportImage]:
@@ -189,10 +230,15 @@ class ImageComparison:
         return bool(theirs.any()) or len(mine) == len(theirs) == 0
 
     def _named_alike(self, new: Image) -> list[Image]:
-        """Return the images whose name ends with this one's, or the reverse, ignoring a suffix that an import added."""
+        """Return the images whose name ends with this one's, or the reverse, ignoring what an import or tool added."""
         rows = set(self._by_ending.get(_stem(new), ()))
         rows.update(row for ending in _endings(_stem(new)) for row in self._by_stem.get(ending, ()))
+        rows.update(self._by_tool_key.get(_tool_key(new, unmarked=True), ()) if _renamed_by_tool(new) else ())
         return [self._olds[row] for row in sorted(rows)]
+
+    def is_named_after_sent_image(self, new: Image) -> bool:
+        """Return whether a tool made this image from one that it was sent, as when it crops, pads or flips it."""
+        return _renamed_by_tool(new) and any(old.id in self.sent for old in self._named_alike(new))
 
     def candidates_for(self, new: Image) -> list[Image]:
         """Return the dataset's images whose name, size, split and footprint allow them to be this one."""
@@ -224,6 +270,25 @@ class ImageComparison:
             return True
         return _differ_only_in_stretch(read_pixels(path), pixels)
 
+    def _saved_again_from(self, new: Image) -> list[Image]:
+        """Return the images of which this one is a resized or recompressed copy, the most alike first.
+
+        Two dates of one place can look alike too, so something besides the pixels must suggest a copy.
+        """
+        paths = [
+            (old, path)
+            for old in self._named_alike(new)
+            if (_renamed_by_tool(new) and _tool_key(old) != _tool_key(new))
+            or old.id in self.sent
+            or (_size(old) != _size(new) and old.reviewed and new.reviewed and self.share_a_box(old, new))
+            if (path := self._dataset.pixels_path(old))
+        ]
+        if not (paths and new.pixels):
+            return []
+        pixels = read_pixels(self._incoming.read_blob(new.pixels), new.name)
+        unlikeness = {old: _unlikeness(read_pixels(path), pixels) for old, path in paths}
+        return sorted((old for old in unlikeness if unlikeness[old] <= 1), key=unlikeness.__getitem__)
+
     def _pair_by_pixels(self, pairs: ImagePairs) -> None:
         by_name = {old.name: [old] for old in self._olds}
         copies: dict[tuple[str, str | None], deque[Image]] = {}
@@ -243,8 +308,10 @@ class ImageComparison:
         searches: list[tuple[Callable[[Image], Iterable[Image]], Callable[[Image, Image], bool]]] = [
             (lambda new: by_name.get(new.name, ()), same_pixels),
             (unclaimed_copies, same_pixels),
+            (self._named_alike, same_pixels),
             (self._named_alike, self._is_greyed_copy),
             (self._named_alike, self._is_recoloured),
+            (self._saved_again_from, lambda old, new: True),
         ]
         for candidates, test in searches:
             for new in (row for row in self._incoming.images if row.pixels and row.id not in pairs.rows):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 class IncomingSource:
     """A source, with the ids that it would have in a dataset of its own."""
 
+    format: str
     categories: Table[Category]
     images: Table[Image]
     boxes: Boxes
@@ -37,6 +38,10 @@ class IncomingSource:
     """The declared width and height of each image whose true size is different, under the image's id."""
     own_licence: set[int]
     """The ids of the images whose licence the source itself states."""
+    sent_unlabelled: set[int]
+    """The ids of the images that were exported to be labelled."""
+    confirmed: set[int]
+    """The ids of the images that have labels, or that a person confirmed as empty."""
     read_blob: Callable[[str], bytes]
     """Reads the blob that an image's `pixels` names, which is not in the dataset yet."""
 
@@ -99,6 +104,7 @@ def _forget_unknown_licences(entries: list[SourceImage]) -> None:
 
 def incoming_source(
     found: LabelSet,
+    format: str,
     splits: list[Split | None],
     licence: str | None,
     credit: str | None,
@@ -124,6 +130,7 @@ def incoming_source(
         colouring=msgspec.to_builtins([entry.colouring for entry in entries]),
     )
     return IncomingSource(
+        format=format,
         categories=assembly.category_table(found),
         images=images,
         boxes=_rounded(assembly.identified_boxes(found, ids)),
@@ -135,5 +142,7 @@ def incoming_source(
             if 0 not in (declared := (entry.width_px, entry.height_px)) and declared != upright_size(entry)
         },
         own_licence=own_licence,
+        sent_unlabelled={image_id for image_id, entry in by_id.items() if entry.sent_unlabelled},
+        confirmed={image_id for image_id, entry in by_id.items() if entry.confirmed},
         read_blob=blobs.read,
     )

@@ -1,34 +1,24 @@
 """Merging a source's classes, images and labels into a dataset, so that nothing is lost or added twice."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec import structs
+import shapely
+from shapely.geometry.base import BaseGeometry
 
-from yaop.arrays import Floats, Ints
+from yaop.arrays import Ints
 from yaop.dataset.importing.image_merging import merge_images
 from yaop.dataset.importing.incoming import IncomingSource
+from yaop.dataset.importing.label_updates import LabelMerger
 from yaop.dataset.store import Dataset
-from yaop.dataset.truth_selection import truth_of
 from yaop.formats.labels.assembly import label_table, unmapped_labels
-from yaop.formats.labels.labelset import ConversionNotes
-from yaop.formats.labels.outgoing import corners
-from yaop.geometry.box_math import iou
+from yaop.formats.labels.labelset import NOTHING_HERE, ConversionNotes
+from yaop.formats.labels.outgoing import DECIMALS
 from yaop.records.boxes import Boxes
 from yaop.records.class_names import find_classes
+from yaop.records.outline_column import Outlines, outline_wkb
 from yaop.records.rows import Category, Label
 from yaop.records.table import Table
-
-if TYPE_CHECKING:
-    from shapely.geometry.base import BaseGeometry
-
-SAME_OBJECT_IOU = 0.5
-"""Two boxes of one class mark the same object from this IoU, which is the usual threshold for a match."""
-SAME_BOX_PX = 0.01
-"""A box whose corners differ by no more than this has only been rounded, and has not moved."""
-_NEIGHBOURS = 16
-"""A box is compared with this many of the nearest boxes, so that time and memory grow linearly on a crowded image."""
 
 
 def content_ids(boxes: Boxes) -> Ints:
@@ -65,44 +55,6 @@ def _merge_categories(dataset: Dataset, incoming: Table[Category], notes: Conver
     return ids
 
 
-def _likely_pairs(mine: Floats, theirs: Floats) -> tuple[Ints, Ints]:
-    """Return rows of `theirs` and rows of `mine` that may be the same object, the pair with the highest IoU first."""
-    candidates = np.tile(np.arange(min(len(mine), _NEIGHBOURS)), (len(theirs), 1))
-    if len(mine) > _NEIGHBOURS:
-        from scipy.spatial import KDTree
-
-        distinct, rows = np.unique(mine, axis=0, return_index=True)
-        nearest = KDTree(distinct).query(theirs, k=range(1, min(len(distinct), _NEIGHBOURS) + 1), p=1)[1]
-        # In a pile of boxes all have the same nearest ones, so each also gets the box of the same rank by position.
-        same_rank = np.lexsort(mine.T)[np.argsort(np.lexsort(theirs.T)) % len(mine)]
-        candidates = np.column_stack([rows[nearest], same_rank])
-    near = mine[candidates]
-    # A box with no area has an IoU of 0 even with its own copy, so equal corners count too.
-    overlap = iou(theirs[:, None], near) + (np.abs(theirs[:, None] - near).max(axis=2) <= SAME_BOX_PX)
-    rows, columns = np.nonzero(overlap >= SAME_OBJECT_IOU)
-    order = np.argsort(-overlap[rows, columns], kind="stable")
-    return rows[order], candidates[rows, columns][order]
-
-
-def _pair_labels(old: list[Label], new: list[Label]) -> dict[int, Label]:
-    """Return the dataset's label for each incoming label of the same object. Pair by id, then by the highest IoU."""
-    free = {label.id: label for label in old}
-    pairs = {label.id: free.pop(label.id) for label in new if label.id in free}
-    for category in {label.category_id for label in new}:
-        # The search is repeated while it pairs boxes, since others may have taken all the neighbours of a box.
-        before = -1
-        while before < len(pairs):
-            before = len(pairs)
-            mine = [label for label in free.values() if label.category_id == category]
-            theirs = [label for label in new if label.category_id == category and label.id not in pairs]
-            if mine and theirs:
-                rows, columns = _likely_pairs(*(np.array(list(map(corners, one))) for one in (mine, theirs)))
-                for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
-                    if theirs[row].id not in pairs and mine[column].id in free:
-                        pairs[theirs[row].id] = free.pop(mine[column].id)
-    return pairs
-
-
 def _by_image(labels: Table[Label]) -> dict[int, list[Label]]:
     groups: dict[int, list[Label]] = {}
     for label in labels:
@@ -110,63 +62,114 @@ def _by_image(labels: Table[Label]) -> dict[int, list[Label]]:
     return groups
 
 
-def _merge_labels(
-    dataset: Dataset, labels: Table[Label], reviewed: Ints, overwrite: bool, notes: ConversionNotes
-) -> None:
+def _at_stored_sizes(dataset: Dataset, incoming: IncomingSource, images: dict[int, int]) -> IncomingSource:
+    """Return the source with its labels scaled, wherever its image is a resized copy of the dataset's."""
+    scales = {}
+    for image_id, stored_id in images.items():
+        new, old = incoming.images.by_id[image_id], dataset.images.by_id[stored_id]
+        if (old.width_px, old.height_px) != (new.width_px, new.height_px):
+            scales[image_id] = np.array([old.width_px / new.width_px, old.height_px / new.height_px])
+    if not scales:
+        return incoming
+
+    def scaled(shape: BaseGeometry, image_id: int) -> BaseGeometry:
+        return shapely.set_precision(shapely.transform(shape, lambda xy: xy * scales[image_id]), 10.0**-DECIMALS)
+
+    boxes = incoming.boxes
+    scale = np.array([scales.get(image_id, (1, 1)) for image_id in boxes.image_id.tolist()]).reshape(-1, 2)
+    outline = boxes.outline
+    if outline is not None:
+        stored, rows = outline.stored.copy(), np.flatnonzero(outline.present & (scale != 1).any(axis=1))
+        for row, shape in zip(rows, outline[rows].shapes, strict=True):
+            stored[row] = outline_wkb(scaled(shape, boxes.image_id[row]))
+        outline = Outlines(stored)
+    xyxy = (boxes.xyxy * np.tile(scale, 2)).round(DECIMALS)
+    return replace(
+        incoming,
+        boxes=replace(boxes, xyxy=xyxy, area=boxes.area * scale.prod(axis=1), outline=outline),
+        unmapped={key: scaled(shape, key) if key in scales else shape for key, shape in incoming.unmapped.items()},
+    )
+
+
+def _merge_labels(dataset: Dataset, labels: Table[Label], reviewed: Ints, merger: LabelMerger) -> Table[Label]:
+    """Store the source's labels, and return the rows that were added or changed."""
     boxes = dataset.labels.where(~dataset.labels.has("origin", ["unmapped"]))
     existing = _by_image(boxes.where(boxes.has("image_id", reviewed)))
     on_labelled_images = labels.has("image_id", existing)
     arriving = _by_image(labels.where(on_labelled_images))
-    counted = truth_of(dataset).labels if overwrite else Table.of(Label)
-    truth_ids = set(counted.where(~counted.column("crowd")).column("id").tolist())
-    changed = []
-    for image_id, old in existing.items():
-        name = dataset.images.by_id[image_id].name
-        pairs = _pair_labels(old, new := arriving.get(image_id, []))
-        changed += [label for label in new if label.id not in pairs]
-        for label, stored in ((label, pairs[label.id]) for label in new if label.id in pairs):
-            xyxy = {corner: getattr(label, corner) for corner in ("x1", "y1", "x2", "y2")}
-            moved = any(abs(value - getattr(stored, corner)) > SAME_BOX_PX for corner, value in xyxy.items())
-            # An ignored region says nothing about whether a box is right.
-            if not label.crowd and (
-                stored.state == "proposed" or (overwrite and (moved or stored.state == "dismissed"))
-            ):
-                changed.append(structs.replace(stored, **xyxy, area=label.area, origin="imported", state="accepted"))
-                notes.add("Boxes changed to the source's", name)
-            elif moved:
-                notes.add("Boxes that differ from the dataset's, which were kept (see --replace)", name)
-        paired = {label.id for label in pairs.values()}
-        for label in old:
-            if label.id in truth_ids and label.id not in paired:
-                changed.append(structs.replace(label, state="dismissed"))
-                notes.add("Boxes dismissed, since the source lacks them", name)
-    dataset.labels = dataset.labels.upsert(labels.where(~on_labelled_images)).upsert(changed)
+    changed = labels.where(~on_labelled_images).upsert(
+        label
+        for image_id, old in existing.items()
+        for label in merger.changes(dataset.images.by_id[image_id], old, arriving.get(image_id, []))
+    )
+    dataset.labels = dataset.labels.upsert(changed)
+    return changed
 
 
 def _merge_unmapped(
-    dataset: Dataset, outlines: dict[int, "BaseGeometry"], overwrite: bool, notes: ConversionNotes
+    dataset: Dataset, image_ids: list[int], merger: LabelMerger, overwrite: bool, notes: ConversionNotes
 ) -> None:
     """Add the source's unmapped regions. An image that has one already keeps it, as it keeps its boxes."""
-    existing = _by_image(dataset.labels.where(dataset.labels.has("origin", ["unmapped"])))
-    changed = []
-    for region in unmapped_labels(outlines, dataset.categories):
-        old = existing.get(region.image_id)
-        if old is None or overwrite:
-            changed.append(region)
-        elif old[0].outline != region.outline:
-            name = dataset.images.by_id[region.image_id].name
+    existing = {label.image_id: label for label in dataset.labels.where(dataset.labels.has("origin", ["unmapped"]))}
+    changed = {}
+    for image_id in image_ids:
+        if (outline := merger.new_unmapped(image_id, existing.get(image_id))) is None:
+            continue
+        if overwrite or image_id not in existing:
+            changed[image_id] = outline
+        else:
+            name = dataset.images.by_id[image_id].name
             notes.add("Unmapped regions that differ from the dataset's, which were kept (see --replace)", name)
-    dataset.labels = dataset.labels.upsert(changed)
+    dataset.labels = dataset.labels.upsert(unmapped_labels(changed, dataset.categories))
+
+
+def _join_sites(dataset: Dataset, changed: Table[Label], notes: ConversionNotes) -> None:
+    """Cast the new and edited labels of posed views to the ground, as if they had been drawn in the App."""
+    posed = dataset.images.where(~dataset.images.has("view.kind", [None]))
+    labels = changed.where(
+        changed.has("image_id", posed.column("id")) & changed.has("state", ["accepted"]) & ~changed.column("crowd")
+    )
+    if not len(labels):
+        return
+    from yaop.dataset.site_placing import place_labels
+
+    placed = place_labels(dataset, labels.column("id").tolist())
+    names = {label.id: posed.by_id[label.image_id].name for label in labels}
+    for label_id in placed.sites:
+        notes.add("Labels on posed views that were joined to sites", names[label_id])
+    for label_id, reason in placed.unplaced.items():
+        notes.add("Labels on posed views that could not be placed on the ground", f"{names[label_id]}: {reason}")
+    first = next(iter(placed.sites.values()), None)
+    notes.add("Labels proposed in other views of those sites, to check with `yaop label`", first, placed.proposed)
+
+
+def _note_untouched(dataset: Dataset, image_ids: list[int], notes: ConversionNotes) -> None:
+    finding = (
+        "Images that nobody labelled, which stay unlabelled (to confirm that one is empty, give it a tag or a box of "
+        f'the class "{NOTHING_HERE}"; to confirm them all, import with --confirm-empty)'
+    )
+    untouched = dataset.images.where(dataset.images.has("id", image_ids))
+    labelled = untouched.has("id", dataset.labels.column("image_id")[dataset.labels.has("state", ["accepted"])])
+    for name, reviewed, has_labels in zip(
+        untouched.column("name"), untouched.column("reviewed"), labelled, strict=True
+    ):
+        if not reviewed:
+            notes.add(finding, name)
+        elif has_labels:
+            notes.add(f'Images that came back with no labels and no "{NOTHING_HERE}", and keep the dataset\'s', name)
 
 
 def merge(dataset: Dataset, incoming: IncomingSource, notes: ConversionNotes, *, overwrite: bool) -> None:
-    """Add a source to a dataset that is being edited. With `overwrite`, its boxes replace those of the same images."""
+    """Add a source to a dataset that is being edited. With `overwrite`, its labels replace those of the same images."""
     classes = _merge_categories(dataset, incoming.categories, notes)
     images: dict[int, int] = {}
     if len(dataset.images):
-        images = merge_images(dataset, incoming, notes, overwrite=overwrite)
+        incoming, images = merge_images(dataset, incoming, notes, overwrite=overwrite)
+        incoming = _at_stored_sizes(dataset, incoming, images)
     else:
         dataset.images = incoming.images
+    if untouched := incoming.sent_unlabelled - incoming.confirmed:
+        _note_untouched(dataset, [images.get(image_id, image_id) for image_id in untouched], notes)
     boxes = replace(
         incoming.boxes,
         image_id=_mapped(incoming.boxes.image_id, images),
@@ -174,6 +177,9 @@ def merge(dataset: Dataset, incoming: IncomingSource, notes: ConversionNotes, *,
     )
     labels = label_table(content_ids(boxes), boxes, incoming.difficult)
     reviewed = incoming.images.column("id")[incoming.images.column("reviewed")]
-    _merge_labels(dataset, labels, _mapped(reviewed, images), overwrite, notes)
-    if outlines := {images.get(image_id, image_id): outline for image_id, outline in incoming.unmapped.items()}:
-        _merge_unmapped(dataset, outlines, overwrite, notes)
+    unmapped = {images.get(image_id, image_id): outline for image_id, outline in incoming.unmapped.items()}
+    merger = LabelMerger(dataset, incoming.format, labels, unmapped, notes, overwrite=overwrite)
+    changed = _merge_labels(dataset, labels, _mapped(reviewed, images), merger)
+    _join_sites(dataset, changed, notes)
+    if unmapped:
+        _merge_unmapped(dataset, list(unmapped), merger, overwrite, notes)

@@ -22,6 +22,7 @@ from yaop.formats.labels.image_finder import pair_images
 from yaop.formats.labels.label_sources import open_label_source, read_images, read_labels
 from yaop.formats.labels.labelset import ConversionNotes
 from yaop.formats.labels.rescaling import Coordinates
+from yaop.formats.labels.returning import settle_reviewed
 from yaop.formats.labels.unread import note_unread
 from yaop.formats.split_names import split_named
 
@@ -38,6 +39,10 @@ class Imported:
     splits: dict[str, int]
     new_images: int
     new_labels: int
+    outlines: int
+    """How many of the source's labels have an outline."""
+    newly_reviewed: int
+    """How many images that the dataset held as unlabelled are now reviewed."""
     notes: list[str]
     """One line for each kind of flaw in the source, with its count and what was done about it."""
 
@@ -74,12 +79,14 @@ def import_dataset(
     coordinates: Coordinates | None = None,
     difficult: Literal["truth", "ignore"] = "truth",
     replace: bool = False,
+    confirm_empty: bool = False,
 ) -> Imported:
     """Add a file, folder or zip of labels and images to a new or existing dataset.
 
     The format is recognised from the files. A source with an error changes nothing, and importing the same source
     again adds nothing. `licence` is for images that state no licence. `crs` is for georeferenced images that name no
     CRS, and "none" ignores all georeferencing. `encoding`, such as "gbk", is for label files that are not Unicode.
+    `confirm_empty` says that somebody looked at every image, so that those with no labels are empty and reviewed.
     """
     if coordinates not in (None, "image", "declared") or difficult not in ("truth", "ignore"):
         raise InputError('coordinates must be "image" or "declared", and difficult must be "truth" or "ignore".')
@@ -102,12 +109,14 @@ def import_dataset(
         note_unread(tree, notes)
         if not found.entries:
             raise InputError(f"{source} has no images to import. Check the path.")
+        settle_reviewed(found, confirm_empty=confirm_empty)
         if difficult == "ignore":
             found.boxes.crowd[found.difficult], found.difficult[:] = True, False
         splits = [one_split or entry_split(entry, tree.split) for entry in found.entries]
-        incoming = incoming_source(found, splits, licence, credit, blobs, notes)
+        incoming = incoming_source(found, kind, splits, licence, credit, blobs, notes)
         with edit_dataset(root, create=True) as dataset:
             images_before, labels_before = dataset.images.column("id"), dataset.labels.column("id")
+            unreviewed = images_before[~dataset.images.column("reviewed")]
             merge(dataset, incoming, notes, overwrite=replace)
             blobs.admit({*dataset.images.column("pixels"), *dataset.images.column("recaptured")})
     return Imported(
@@ -119,5 +128,7 @@ def import_dataset(
         splits={name: splits.count(name) for name in ("train", "val", "test") if name in splits},
         new_images=len(dataset.images.without(images_before)),
         new_labels=int((~dataset.labels.without(labels_before).has("origin", ["unmapped"])).sum()),
+        outlines=int(found.boxes.has_outline.sum()),
+        newly_reviewed=int((dataset.images.has("id", unreviewed) & dataset.images.column("reviewed")).sum()),
         notes=notes.lines(),
     )

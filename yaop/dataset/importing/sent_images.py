@@ -21,10 +21,14 @@ def _listed(dataset: Dataset) -> set[int]:
     return msgspec.json.decode(dataset.manifest.notes.get(_NOTE, "[]"), type=set[int])
 
 
-def awaiting_labels(dataset: Dataset) -> set[int]:
-    """Return the ids of the unreviewed images that may have gone to another tool: those listed, and all views."""
-    images = dataset.images.where(~dataset.images.column("reviewed"))
-    return set(images.column("id")[images.has("id", _listed(dataset)) | ~images.has("source", ["imported"])].tolist())
+def sent_images(dataset: Dataset) -> set[int]:
+    """Return the ids of the images that may be at another tool: those listed, and all unreviewed views.
+
+    An image stays listed after it is reviewed, since the tool's older, untouched copy may still come back.
+    """
+    images = dataset.images
+    waiting_views = ~images.has("source", ["imported"]) & ~images.column("reviewed")
+    return _listed(dataset).union(images.column("id")[waiting_views].tolist())
 
 
 def remember_sent(root: Path, image_ids: Iterable[int]) -> None:

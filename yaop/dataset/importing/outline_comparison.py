@@ -1,0 +1,81 @@
+"""Telling an outline that somebody edited from one that only passed through a format that holds less."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import ceil, floor
+
+import numpy as np
+import shapely
+from shapely.affinity import translate
+from shapely.geometry.base import BaseGeometry
+
+from yaop.formats.labels.outgoing import corners
+from yaop.geometry.mending import areas_of
+from yaop.geometry.tracing import filled, traced
+from yaop.records.rows import Label
+
+NOTHING = shapely.Polygon()
+_WHOLE_PIXEL_SHIFT_PX = 0.75
+"""Rounding to whole pixels moves an edge by no more than this."""
+_DECIMAL_SHIFT_PX = 0.1
+"""Rounding to one or more decimals moves an edge by no more than this."""
+
+
+def shape_of(label: Label) -> BaseGeometry:
+    """Return a label's outline, or its box if it has none."""
+    return shapely.make_valid(shapely.from_wkb(label.outline)) if label.outline else shapely.box(*corners(label))
+
+
+def union_of(labels: Iterable[Label]) -> BaseGeometry:
+    """Return all the pixels that some labels cover."""
+    return shapely.union_all([NOTHING, *map(shape_of, labels)])
+
+
+def pixelated(outline_px: BaseGeometry) -> BaseGeometry:
+    """Return the outline of the pixels that a mask would have for this outline."""
+    if not outline_px.area:
+        return NOTHING
+    x1, y1, x2, y2 = outline_px.bounds
+    left, top = floor(x1), floor(y1)
+    mask = filled(translate(outline_px, -left, -top), ceil(y2) - top, ceil(x2) - left)
+    return translate(traced(mask), left, top) if mask.any() else NOTHING
+
+
+def holes_of(outline_px: BaseGeometry) -> BaseGeometry:
+    """Return the ground that an outline encloses and does not cover."""
+    outer_rings = shapely.get_exterior_ring(shapely.get_parts(outline_px))
+    return areas_of(shapely.union_all(shapely.polygons(outer_rings)).difference(outline_px))
+
+
+def is_thinner_than(shape: BaseGeometry, width_px: float) -> bool:
+    """Return whether no circle of this diameter fits in the shape."""
+    return bool(shape.buffer(-width_px / 2).is_empty)
+
+
+def _on_whole_pixels(outline_px: BaseGeometry) -> bool:
+    points = shapely.get_coordinates(outline_px)
+    return bool((np.abs(points - np.rint(points)) < 1e-3).all())
+
+
+@dataclass(frozen=True)
+class SourceLimits:
+    """What the source's format can say about an outline."""
+
+    is_mask: bool
+    """A mask has only whole pixels, one class for each, and no border between objects that touch."""
+    holds_holes: bool
+
+    def completed(self, new: BaseGeometry, old: BaseGeometry) -> BaseGeometry:
+        """Return the source's outline, with the stored one's holes if the source cannot have any."""
+        if self.holds_holes or not (rest := areas_of(new.difference(holes_of(old)))).area:
+            return new
+        return new if rest.area == new.area else rest
+
+    def shows(self, new: BaseGeometry, old: BaseGeometry, hidden: BaseGeometry = NOTHING) -> bool:
+        """Return whether `new` is `old`, as well as the source can show it. `hidden` is ground that it cannot show."""
+        if self.is_mask:
+            return not pixelated(old).symmetric_difference(pixelated(new)).difference(hidden).area
+        if not self.holds_holes:
+            old = old.union(holes_of(old))
+        rounded = _on_whole_pixels(new) and not _on_whole_pixels(old)
+        return is_thinner_than(old.symmetric_difference(new), _WHOLE_PIXEL_SHIFT_PX if rounded else _DECIMAL_SHIFT_PX)
