@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from yaop.curation.label_boxes import shape_fields
 from yaop.curation.qa.findings import Finding, Kind, Verdict, kind_of
 from yaop.curation.qa.last_run import last_findings
+from yaop.curation.undoing import undoable_edit
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import Dataset
 from yaop.errors import InputError
@@ -71,7 +72,7 @@ def decide(
     if verdict is None and reason is not None:
         raise InputError("a decision that is taken back keeps no reason. Leave out --reason.")
     ids = list(dict.fromkeys(text.strip().lower() for text in ([findings] if isinstance(findings, str) else findings)))
-    with edit_dataset(folder) as dataset:
+    with undoable_edit(folder, "Fix a finding") if fix else edit_dataset(folder) as dataset:
         if verdict is not None:
             rows = [Decision(id=found, kind=kind_of(found), verdict=verdict, reason=reason) for found in ids]
             if fix:

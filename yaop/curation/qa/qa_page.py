@@ -51,7 +51,8 @@ def _pictured(findings: list[Finding], count: int) -> list[Finding]:
     return list(dict.fromkeys(chain(findings[:count], *of_kinds)))
 
 
-def _picture(dataset: Dataset, finding: Finding, position: int, image: Image, labels: list[Label]) -> Markup:
+def finding_picture(dataset: Dataset, finding: Finding, position: int, image: Image, labels: list[Label]) -> Markup:
+    """Draw one image of a finding with its labels. `position` is the place of that image in `finding.images`."""
     marks = [
         Mark(corners(label), IGNORED, outline=shapely.from_wkb(label.outline))
         if label.origin == "unmapped"
@@ -90,7 +91,9 @@ def report_page(scope: Scope, report: QaReport, pictured: int) -> str:
 
     def pictures(finding: Finding) -> list[tuple[Image, Markup]]:
         pair = [images[name] for name in finding.images[:2]]
-        return [(image, _picture(dataset, finding, at, image, labels[image.id])) for at, image in enumerate(pair)]
+        return [
+            (image, finding_picture(dataset, finding, at, image, labels[image.id])) for at, image in enumerate(pair)
+        ]
 
     drawn = {finding.id: drawn for finding, drawn in zip(shown, in_threads(pictures, shown), strict=True)}
     ranked = list(enumerate(report.findings, 1))
