@@ -28,6 +28,7 @@ from .dataset.importing.run_import import import_dataset as import_dataset
 from .dataset.info import info as info
 from .dataset.releases.pulling import pull as pull
 from .dataset.releases.pushing import push as push
+from .dataset.site_export import export_sites as export_sites
 from .dataset.sites import add_sites as add_sites
 from .dataset.splitting.groups import group_images as group_images
 from .dataset.splitting.split import split_dataset as split_dataset

@@ -1,4 +1,4 @@
-"""The commands that build a dataset: `import`, `export`, `add-sites`, `split` and `group`."""
+"""The commands that build a dataset: `import`, `export`, `add-sites`, `export-sites`, `split` and `group`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -48,7 +48,10 @@ def import_(
         Option(help="If the labels declare a wrong image size: which size the boxes fit."),
     ] = None,
     difficult: Annotated[Literal["truth", "ignore"], Option(help="How to count VOC's `difficult` boxes.")] = "truth",
-    replace: Annotated[bool, Option("--replace", help="Replace the boxes of images already imported.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Replace the labels of images already imported.")] = False,
+    confirm_empty: Annotated[
+        bool, Option("--confirm-empty", help="Somebody looked at every image, so those with no labels are empty.")
+    ] = False,
     as_json: options.JsonFlag = False,
 ) -> None:
     """Add labels and images from COCO, VOC, YOLO, CVAT, LabelMe, the Hub, masks or a plain folder."""
@@ -70,15 +73,19 @@ def import_(
         coordinates=coordinates,
         difficult=difficult,
         replace=replace,
+        confirm_empty=confirm_empty,
     )
     named = ", ".join(done.classes[:8]) + (f" and {len(done.classes) - 8} more" if len(done.classes) > 8 else "")
+    unlabelled = done.format == "images" and not confirm_empty
     show(
         done,
         as_json,
         f"Read {_contents(done.images, done.labels, done.splits)} as {done.format}.",
-        "The images are not yet labelled." if done.format == "images" else f"Classes: {named or 'none'}.",
+        f"Boxes that have an outline: {done.outlines:,}." if done.outlines else "",
+        "The images are not yet labelled." if unlabelled else f"Classes: {named or 'none'}.",
         *(f"- {note}" for note in done.notes),
         f"Added {_contents(done.new_images, done.new_labels)} to {done.dataset}.",
+        f"Marked {counted(done.newly_reviewed, 'unlabelled image')} as reviewed." if done.newly_reviewed else "",
     )
 
 
@@ -135,7 +142,7 @@ def add_sites(
     ] = None,
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Turn an inventory's outlines into labels in every view that shows them."""
+    """Turn an inventory's outlines into boxes and outlines in every view that shows them."""
     from yaop.dataset import sites
 
     done = sites.add_sites(
@@ -152,6 +159,8 @@ def add_sites(
         missing=missing,
     )
     details = {
+        "Boxes that have an outline": done.outlines,
+        "Outlines proposed for boxes that a person drew or accepted": done.outlines_proposed,
         "Boxes that are ignored, because little of the site is visible": done.ignored,
         "Boxes on Google Earth frames, to check with `yaop label`": done.proposed,
         "Boxes that people drew or dismissed, which were kept": done.kept,
@@ -166,6 +175,20 @@ def add_sites(
     boxes = counted(done.labels, "box", "boxes")
     total = f"The inventory's {counted(done.sites, 'site')} gave {boxes} in {counted(done.images, 'image')}."
     show(done, as_json, total, *(f"- {what}: {count:,}" for what, count in details.items() if count))
+
+
+@app.command()
+def export_sites(
+    dataset: options.DatasetArgument,
+    output: Annotated[Path, Option("--output", "-o", help="A .gpkg, .geojson, .kml, .kmz or .csv file to write.")],
+    as_json: options.JsonFlag = False,
+) -> None:
+    """Write the sites for QGIS or Google Earth, with their status, area, slope, material and signs."""
+    from yaop.dataset import site_export
+
+    done = site_export.export_sites(dataset, output)
+    total = f"Wrote {counted(done.sites, 'site')} ({named_counts(done.statuses)}) to {done.file}."
+    show(done, as_json, total, *(f"- {note}" for note in done.notes))
 
 
 @app.command()

@@ -80,7 +80,7 @@ def _placemark(mark: Placemark, links: list[str]) -> str:
     # Google Earth reads a description as HTML, so text in it is escaped twice.
     balloon = escape(mark.description, quote=False).replace("\n", "<br>")
     if data:
-        rows = (f"<tr>{text_element('th', key)}{text_element('td', value)}</tr>" for key, value in data.items())
+        rows = (f"<tr>{text_element('th', key)}{text_element('td', text)}</tr>" for key, text in data.items() if text)
         balloon += f"<table>{''.join(rows)}</table>"
     balloon += "".join(f'<p><img src="{link}" width="400"></p>' for link in links)
     fields = "".join(f'<Data name="{escape(xml_text(k))}">{text_element("value", v)}</Data>' for k, v in data.items())

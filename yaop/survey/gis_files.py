@@ -1,18 +1,16 @@
 """Writing a survey's findings, holes and surveyed ground for Google Earth, GIS programs and spreadsheets."""
 
-import io
 import re
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
-import pyogrio.raw
 import shapely
 from shapely.geometry.base import BaseGeometry
 
 from yaop import atomic
 from yaop.errors import counted
+from yaop.formats.gis_writing import Features, write_geojson, write_geopackage
 from yaop.formats.kml import Placemark, write_placemarks
 from yaop.formats.sheets import write_csv
 from yaop.survey.monitoring import PLANS
@@ -26,34 +24,6 @@ _COLUMNS: dict[str, type] = {
 }
 _OWN_PICTURE = re.compile(r"[0-9a-f]{16}\.jpg")
 """The names of the pictures beside the KML file. Only such files are removed when a survey is run again."""
-
-Features = list[tuple[BaseGeometry, dict[str, Any]]]
-
-
-def _write_geojson(path: Path, features: Features, **members: object) -> None:
-    shapes = shapely.to_geojson(shapely.orient_polygons(np.array([shape for shape, _ in features], object)))
-    encoded = [
-        {"type": "Feature", "properties": row, "geometry": msgspec.Raw(shape)}
-        for shape, (_, row) in zip(shapes, features, strict=True)
-    ]
-    atomic.write_bytes(path, msgspec.json.encode({"type": "FeatureCollection", **members, "features": encoded}))
-
-
-def _write_geopackage(path: Path, features: Features, notice: str) -> None:
-    # GDAL writes to memory, so that a full disk or a locked file is reported in the same way as for other outputs.
-    pyogrio.raw.write(
-        file := io.BytesIO(),
-        shapely.to_wkb(np.array([shape for shape, _ in features], object)),
-        [np.array([row[name] for _, row in features], kind) for name, kind in _COLUMNS.items()],
-        list(_COLUMNS),
-        layer="landslides",
-        driver="GPKG",
-        geometry_type="MultiPolygon",
-        promote_to_multi=True,
-        crs="EPSG:4326",
-        layer_options={"DESCRIPTION": notice},
-    )
-    atomic.write_bytes(path, file.getvalue())
 
 
 def _write_kml(path: Path, survey: Survey, features: Features) -> None:
@@ -87,9 +57,9 @@ def write_files(survey: Survey, ground: BaseGeometry) -> None:
         (shapely.box(*hole.bounds), {"status": "hole", "block": hole.block, "reason": hole.reason})
         for hole in survey.holes
     ]
-    _write_geojson(folder / "landslides.geojson", features, description=notice, synthetic=survey.synthetic)
-    _write_geojson(folder / "coverage.geojson", coverage)
-    _write_geopackage(folder / "landslides.gpkg", features, notice)
+    write_geojson(folder / "landslides.geojson", features, description=notice, synthetic=survey.synthetic)
+    write_geojson(folder / "coverage.geojson", coverage)
+    write_geopackage(folder / "landslides.gpkg", features, _COLUMNS, layer="landslides", notice=notice)
     write_csv(folder / "landslides.csv", list(_COLUMNS), ([row[name] for name in _COLUMNS] for _, row in features))
     _write_kml(folder / "landslides.kml", survey, features)
     summary = msgspec.json.encode({name: value for name, value in survey.summary.items() if name != "folder"})

@@ -10,11 +10,11 @@ from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Bools, Ints
 from yaop.geometry.box_math import iou
+from yaop.geometry.ground_area import area_m2
 from yaop.metrics.bootstrap import Interval
 from yaop.metrics.box_pairs import Pairs
 from yaop.metrics.matcher import match
 from yaop.metrics.precision_recall import rates
-from yaop.survey.survey_findings import area_m2
 
 MATCH_IOU = 0.5
 """A finding matches a site if their bounding boxes have this IoU, the usual threshold for detectors."""

@@ -17,6 +17,7 @@ from yaop.formats.inventory.areas import AreaRef, read_area, read_mapped
 from yaop.formats.inventory.site_rows import read_sites, shape_of
 from yaop.formats.rasters.elevation import Dem
 from yaop.formats.rasters.raster_file import closing_rasters
+from yaop.geometry.ground_area import area_m2
 from yaop.progress import log
 from yaop.records.rows import Material
 from yaop.survey.block_results import join_results, store_results
@@ -33,7 +34,7 @@ from yaop.survey.job import SurveyJob, absolute_place
 from yaop.survey.journal import open_journal
 from yaop.survey.map_page import write_map
 from yaop.survey.new_sites import add_as_sites
-from yaop.survey.survey_findings import area_m2, describe_candidates
+from yaop.survey.survey_findings import describe_candidates
 from yaop.survey.survey_results import Survey
 from yaop.survey.view_layout import CameraOptions, lay_out
 from yaop.survey.view_sources import open_views

@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 import shapely
 from msgspec.structs import replace
-from pyproj import Geod
 from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Floats, Pixels
@@ -18,6 +17,7 @@ from yaop.formats.inventory.site_rows import site_id_of
 from yaop.formats.pictures import encode
 from yaop.formats.terms import MATERIALS, term_for
 from yaop.geometry.frame import to_wkb
+from yaop.geometry.ground_area import area_m2
 from yaop.kernels import in_threads
 from yaop.progress import track
 from yaop.records.rows import Material, View
@@ -26,7 +26,6 @@ from yaop.survey.evidence import Evidence
 from yaop.survey.monitoring import PLANS
 from yaop.survey.view_sources import ViewSource
 
-_GLOBE = Geod(ellps="WGS84")
 _PICTURE_PX = 256
 """The longer side of a finding's picture, which suits the map's list and a Google Earth balloon."""
 _BATCH = 64
@@ -80,11 +79,6 @@ class SurveyFinding:
             "monitoring": PLANS[self.material],
             "seen_in": " ".join(self.seen_in),
         }
-
-
-def area_m2(geometry: BaseGeometry) -> float:
-    """Return the area on the WGS 84 ellipsoid of polygons whose coordinates are in degrees."""
-    return float(_GLOBE.geometry_area_perimeter(shapely.orient_polygons(geometry))[0]) if geometry.area else 0.0
 
 
 def _material_of(category: str) -> Material | None:

@@ -17,6 +17,7 @@ from shapely.geometry.base import BaseGeometry
 
 from yaop.errors import InputError, counted
 from yaop.formats.inventory.dissolved import separate_landslides
+from yaop.formats.inventory.exported_sites import MARK, original_headings, without_worked_out
 from yaop.formats.inventory.inventory_files import read_features
 from yaop.formats.inventory.overlapping import boundary_among, copies_among
 from yaop.formats.inventory.reprojection import is_gcj02
@@ -53,6 +54,7 @@ def _headings_for(headings: tuple[str, ...]) -> dict[str, str]:
 
 def _fields(attributes: dict[str, Any]) -> dict[str, Any]:
     """Return the fields of a `Site` that a feature's attributes fill. All other values go into `attributes`."""
+    exported, attributes = MARK in attributes, without_worked_out(attributes)
     others, fields = dict(attributes), {}
     for field, heading in _headings_for(tuple(attributes)).items():
         cell = attributes[heading]
@@ -70,6 +72,7 @@ def _fields(attributes: dict[str, Any]) -> dict[str, Any]:
         if value:
             fields[field] = value
             del others[heading]
+    others = original_headings(others) if exported else others
     return fields | {"attributes": msgspec.json.encode(others, order="sorted").decode() if others else None}
 
 
@@ -130,7 +133,7 @@ def read_sites(
     shapefile that names no code page. `position` names a table's columns, as `LON,LAT` or `X,Y`, or its one column
     of WKT or of both angles. `height_at` is needed for saved views whose altitude is above the ground.
     """
-    drafts, declared, reduced, split = [], dict[str, str](), [], []
+    drafts, declared, reduced, split, rejected = [], dict[str, str](), [], [], 0
     for feature in read_features(Path(path), crs=crs, layer=layer, where=where, encoding=encoding, position=position):
         assert feature.geometry is not None
         if feature.pose and is_gcj02(crs):
@@ -142,6 +145,10 @@ def read_sites(
         if own_id and (first := declared.setdefault(own_id.casefold(), feature.place)) != feature.place:
             raise InputError(f'{first} and {feature.place} both have the site_id "{own_id}". Change one.')
         landslides = _landslides(feature.geometry)
+        if MARK in feature.attributes:
+            # An exported site is one landslide, even if its parts lie apart.
+            landslides = [shapely.union_all(landslides)] if len(landslides) > 1 and landslides[0].area else landslides
+            rejected += feature.attributes.get("status") == "rejected"
         split += [feature.place] * (len(landslides) > 1)
         for drawn in landslides:
             shape = drawn if drawn.area >= _LEAST_AREA_DEG2 else middle_of(drawn)
@@ -149,6 +156,11 @@ def read_sites(
             alone = len(landslides) == 1
             site_id = own_id if own_id and alone else site_id_of(own_id or fields.get("name"), shape.centroid)
             drafts.append((site_id, to_wkb(shape), repr(fields), dict(fields), feature, shape))
+    if rejected:
+        log.warning(
+            f"{path} has {counted(rejected, 'site')} that a field visit rejected. A site's status is not read from "
+            "this file, so in another dataset they count as landslides. Delete them from the file to leave them out."
+        )
     if split:
         log.warning(
             f"Parts that lie apart are read as separate landslides in {counted(len(split), 'feature')}, the first at "
