@@ -118,7 +118,7 @@ def compare_labels(whole: Scope, other: Truth) -> tuple[Agreement, list[Finding]
         ours_left.remove(our)
         theirs_left.remove(their)
         agreed += [overlap] * bool(overlap >= _AGREED_IOU and not other_class[index])
-        label, suggestion = scope.labels.rows[our], scope.suggestion(theirs, their)
+        label, suggestion = scope.labels.rows[our], scope.suggestion(theirs, their, outlined=True)
         if other_class[index]:
             message = f"A {scope.class_name(label.category_id)} here is a {suggestion.category} in the other labels."
             findings.append(scope.label_finding("disagreement", 0.8, [label], message, "replace", suggestion))
@@ -132,7 +132,12 @@ def compare_labels(whole: Scope, other: Truth) -> tuple[Agreement, list[Finding]
         findings.append(scope.label_finding("disagreement", 0.85, [scope.labels.rows[our]], message, "dismiss"))
     for their in sorted(theirs_left - only_they_saw):
         findings.append(
-            place_finding("disagreement", 0.85, scope.suggestion(theirs, their), "Only the other labels have this box.")
+            place_finding(
+                "disagreement",
+                0.85,
+                scope.suggestion(theirs, their, outlined=True),
+                "Only the other labels have this box.",
+            )
         )
     our_count, their_count = len(ours) - len(only_we_saw), len(theirs) - len(only_they_saw)
     total = our_count + their_count

@@ -64,6 +64,7 @@ def doubled_boxes(scope: Scope) -> Iterator[Finding]:
     for first, second, overlap in zip(*scope.pairs(scope.boxes, scope.boxes, _DOUBLED_IOU), strict=True):
         if first < second:
             # The one to keep comes first: a person's box before a projected one, then one that has a site.
+            # If only the other has an outline, the fix passes that on.
             labels = [scope.labels.rows[first], scope.labels.rows[second]]
             labels.sort(key=lambda label: (label.origin in ("projected", "model"), label.site_id is None))
             classes = {scope.class_name(label.category_id) for label in labels}

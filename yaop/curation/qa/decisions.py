@@ -2,18 +2,25 @@
 
 import os
 from collections.abc import Iterable
+from typing import Literal
 
+import numpy as np
+import shapely
 from msgspec.structs import replace
 
-from yaop.curation.label_boxes import shape_fields
-from yaop.curation.qa.findings import Finding, Kind, Verdict, kind_of
+from yaop.curation.label_boxes import corners_of, shape_fields
+from yaop.curation.qa.findings import Finding, Kind, Suggestion, Verdict, kind_of
 from yaop.curation.qa.last_run import last_findings
+from yaop.curation.qa.outline_checks import fits_box
 from yaop.curation.undoing import undoable_edit
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import Dataset
 from yaop.errors import InputError
+from yaop.geometry.mending import mend_outline
+from yaop.progress import log
 from yaop.records.class_names import find_classes
-from yaop.records.rows import Decision, Label, LabelOrigin, stable_id
+from yaop.records.outline_column import outline_wkb
+from yaop.records.rows import Decision, Image, Label, LabelOrigin, stable_id
 
 _ORIGINS: dict[Kind, LabelOrigin] = {
     "missing_label": "model",
@@ -24,19 +31,51 @@ _ORIGINS: dict[Kind, LabelOrigin] = {
 """The origin of a label that a fix adds, for each kind of finding."""
 
 
-def _fixed_label(dataset: Dataset, finding: Finding) -> Label:
-    if finding.suggestion is None:
-        return replace(dataset.labels.by_id[finding.labels[-1]], state="dismissed")
-    fields = shape_fields(finding.suggestion.xyxy)
-    (fields["category_id"],) = find_classes([finding.suggestion.category], dataset.categories)
+def _has_true_outline(label: Label) -> bool:
+    return label.outline is not None and label.outline_state is None
+
+
+def _with_suggested_outline(label: Label, suggestion: Suggestion) -> Label:
+    state: Literal["proposed"] | None = "proposed" if suggestion.estimate else None
+    outline = outline_wkb(shapely.from_wkt(suggestion.outline or ""))
+    return replace(label, outline=outline, outline_state=state, outlined_by=suggestion.outlined_by)
+
+
+def _with_fitting_outline(label: Label, finding: Finding, suggestion: Suggestion, image: Image) -> Label:
+    """Return a label whose box was just replaced, with an outline that belongs to the new box or with none."""
+    if label.outline is None or label.outline_state == "dismissed":
+        return _with_suggested_outline(label, suggestion) if suggestion.outline else label
+    shape = mend_outline(shapely.from_wkb(label.outline), image.name, (image.width_px, image.height_px)).outline
+    fits = shape is not None and bool(fits_box(np.array(shape.bounds), np.array(corners_of(label))))
+    if shape is not None and fits and not (finding.kind == "disagreement" and suggestion.outline):
+        return replace(label, outline=outline_wkb(shape))
+    if suggestion.outline and not (suggestion.estimate and _has_true_outline(label)):
+        return _with_suggested_outline(label, suggestion)
+    # It stays in the table, as a dismissed box does.
+    log.warning(f'an outline in "{image.name}" was dismissed, because it does not fit the corrected box.')
+    return replace(label, outline_state="dismissed")
+
+
+def _fixed_labels(dataset: Dataset, finding: Finding) -> list[Label]:
+    """Return the labels that a finding's fix adds or changes."""
+    suggestion, labels = finding.suggestion, [dataset.labels.by_id[label_id] for label_id in finding.labels]
+    if suggestion is None:
+        kept, old = labels[0], labels[-1]
+        dismissed = replace(old, state="dismissed")
+        if finding.kind == "doubled_box" and _has_true_outline(old) and not _has_true_outline(kept):
+            return [dismissed, replace(kept, outline=old.outline, outline_state=None, outlined_by=old.outlined_by)]
+        return [dismissed]
+    fields = shape_fields(suggestion.xyxy)
+    (fields["category_id"],) = find_classes([suggestion.category], dataset.categories)
+    (image,) = dataset.images.where(dataset.images.has("name", [suggestion.image]))
     if finding.remedy == "replace":
-        old = dataset.labels.by_id[finding.labels[-1]]
         # Someone has now chosen this box, so no later projection may put the old one back.
-        origin = "drawn" if old.origin == "projected" else old.origin
-        return replace(old, **fields, origin=origin)
-    (image,) = dataset.images.where(dataset.images.has("name", [finding.suggestion.image]))
-    label_id = stable_id("finding", finding.id)
-    return Label(id=label_id, image_id=image.id, **fields, site_id=finding.site, origin=_ORIGINS[finding.kind])
+        origin = "drawn" if labels[-1].origin == "projected" else labels[-1].origin
+        label = replace(labels[-1], **fields, origin=origin, state="accepted")
+    else:
+        label_id = stable_id("finding", finding.id)
+        label = Label(id=label_id, image_id=image.id, **fields, site_id=finding.site, origin=_ORIGINS[finding.kind])
+    return [_with_fitting_outline(label, finding, suggestion, image)]
 
 
 def _apply_fixes(dataset: Dataset, ids: list[str]) -> None:
@@ -49,8 +88,7 @@ def _apply_fixes(dataset: Dataset, ids: list[str]) -> None:
             )
         if current[found].remedy is None:
             raise InputError(f'"{found}" has no fix that yaop can make. Accept it, and correct it yourself.')
-        label = _fixed_label(dataset, current[found])
-        if fixed.setdefault(label.id, label) != label:
+        if any(fixed.setdefault(label.id, label) != label for label in _fixed_labels(dataset, current[found])):
             raise InputError(f'"{found}" and another of these findings would change the same label. Choose one.')
     dataset.labels = dataset.labels.upsert(fixed.values())
 

@@ -18,6 +18,7 @@ Kind = Literal[
     "degenerate_box",
     "out_of_frame",
     "doubled_box",
+    "bad_outline",
     "blank",
     "blurred",
     "unreadable",
@@ -45,6 +46,12 @@ class Suggestion:
     image: str
     xyxy: Corners
     category: str
+    outline: str | None = None
+    """The outline that goes with the box, as WKT in the same pixels."""
+    outlined_by: str | None = None
+    """The model that drew the outline, or "ellipse"."""
+    estimate: bool = False
+    """Whether nobody has accepted the outline, so that a fix only proposes it."""
 
 
 @dataclass(frozen=True)

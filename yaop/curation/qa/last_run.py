@@ -30,7 +30,7 @@ def _states(dataset: Dataset, findings: list[Finding]) -> list[str]:
     images = dataset.images.where(dataset.images.has("name", {name for each in findings for name in each.images}))
     labels = dataset.labels.where(dataset.labels.has("id", {label for each in findings for label in each.labels}))
     state: dict[object, object] = {image.name: (image.split, image.pixels) for image in images}
-    state |= {label.id: (label_key(label), label.state) for label in labels}
+    state |= {label.id: (label_key(label), label.state, label.outline, label.outline_state) for label in labels}
     return [
         hashlib.sha256(msgspec.json.encode([state.get(key) for key in (*each.images, *each.labels)])).hexdigest()
         for each in findings

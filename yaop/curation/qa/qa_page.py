@@ -6,14 +6,14 @@ import shapely
 from markupsafe import Markup
 
 from yaop.curation.label_boxes import by_image
-from yaop.curation.qa.findings import KINDS, Finding, Kind, corners
+from yaop.curation.qa.findings import KINDS, Finding, Kind
 from yaop.curation.qa.qa_report import QaReport
 from yaop.curation.qa.scope import Scope
 from yaop.dataset.store import Dataset
 from yaop.errors import counted
 from yaop.kernels import in_threads
 from yaop.pages.html import render_page
-from yaop.pages.thumbnails import IGNORED, PREDICTED, TRUTH, WRONG, Mark, thumbnail
+from yaop.pages.thumbnails import IGNORED, PREDICTED, TRUTH, WRONG, Mark, mark_of, thumbnail
 from yaop.records.rows import Image, Label
 
 _PICTURED_OF_A_KIND = 16
@@ -31,6 +31,7 @@ _ADVICE: dict[Kind, str] = {
     "degenerate_box": "Each finding gives its likely cause. Dismiss the box if no landslide can be seen in it.",
     "out_of_frame": "If there are many, the labels may be for images of another size.",
     "doubled_box": "The second box counts as a false negative for a detector. Remove one.",
+    "bad_outline": "If the outline is right, take the suggestion. If the box is right, draw the outline again.",
     "blank": "Capture it again, or leave it unreviewed.",
     "blurred": "The image was enlarged, or captured before the imagery had loaded.",
     "unreadable": "Restore it from a backup, or import its source again: `yaop dataset import SOURCE -o DATASET`.",
@@ -54,15 +55,16 @@ def _pictured(findings: list[Finding], count: int) -> list[Finding]:
 def finding_picture(dataset: Dataset, finding: Finding, position: int, image: Image, labels: list[Label]) -> Markup:
     """Draw one image of a finding with its labels. `position` is the place of that image in `finding.images`."""
     marks = [
-        Mark(corners(label), IGNORED, outline=shapely.from_wkb(label.outline))
+        mark_of(label, IGNORED)
         if label.origin == "unmapped"
-        else Mark(corners(label), WRONG if label.id in finding.labels else TRUTH, dashed=label.crowd)
+        else mark_of(label, WRONG if label.id in finding.labels else TRUTH, dashed=label.crowd)
         for label in labels
     ]
     if finding.regions:
         marks.append(Mark(finding.regions[position], IGNORED, dashed=True))
     if finding.suggestion and finding.suggestion.image == image.name:
-        marks.append(Mark(finding.suggestion.xyxy, PREDICTED, dashed=True))
+        outline = shapely.from_wkt(finding.suggestion.outline)
+        marks.append(Mark(finding.suggestion.xyxy, PREDICTED, dashed=True, outline=outline))
     return thumbnail(image, dataset.pixels_path(image), marks, _SIDE_PX)
 
 
@@ -70,6 +72,7 @@ def _with_nothing_to_check(scope: Scope, report: QaReport, without_pixels: int) 
     """Return the kinds whose checks had no input, so that finding nothing says nothing about the dataset."""
     lacking: dict[Kind, object] = dict.fromkeys(_NEED_PIXELS, without_pixels == len(scope.images))
     lacking["unlabelled_site"] = scope.images.has("view.kind", [None]).all() or not len(scope.dataset.sites)
+    lacking["bad_outline"] = not scope.boxes.has_outline.any()
     lacking["distant_visit"] = scope.dataset.visits.has("lon", [None]).all()
     lacking["centre_bias"] = report.fixed_box is None
     return {kind for kind, lacks in lacking.items() if lacks}

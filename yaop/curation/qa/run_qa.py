@@ -10,9 +10,11 @@ from yaop.curation.dataset_predictions import predictions_on
 from yaop.curation.qa import box_checks, duplicate_checks, site_checks
 from yaop.curation.qa.agreement import compare_labels
 from yaop.curation.qa.centre_bias import centre_bias, fixed_box_score
+from yaop.curation.qa.empty_views import labelled_in_another_view
 from yaop.curation.qa.findings import KINDS, Finding, Kind
 from yaop.curation.qa.image_checks import poor_pictures
 from yaop.curation.qa.last_run import remember_run
+from yaop.curation.qa.outline_checks import bad_outlines
 from yaop.curation.qa.qa_report import QaReport
 from yaop.curation.qa.scope import Scope
 from yaop.curation.qa.stored_decisions import with_verdicts
@@ -79,10 +81,13 @@ def _label_findings(scope: Scope, kinds: set[Kind], far_m: float, of_pixels: lis
     yield from box_checks.degenerate_boxes(scope)
     yield from box_checks.boxes_out_of_frame(scope)
     yield from box_checks.doubled_boxes(scope)
+    if "bad_outline" in kinds:
+        yield from bad_outlines(scope)
     yield from distant_visits(scope, far_m)
     views = site_checks.PosedImages(Scope(scope.dataset, _readable(scope.images, of_pixels)))
     if "views_disagree" in kinds:
         yield from site_checks.disagreeing_views(views)
+        yield from labelled_in_another_view(views)
     if "unlabelled_site" in kinds:
         yield from site_checks.unlabelled_sites(views)
 

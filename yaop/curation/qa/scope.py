@@ -54,10 +54,11 @@ class Scope:
     def class_name(self, category_id: int) -> str:
         return self.dataset.categories.by_id[category_id].name
 
-    def suggestion(self, boxes: Boxes, row: int) -> Suggestion:
-        """Return one row of `boxes` as a suggested box."""
+    def suggestion(self, boxes: Boxes, row: int, *, outlined: bool = False) -> Suggestion:
+        """Return one row of `boxes` as a suggested box, and with `outlined` its outline too."""
+        (shape,) = boxes[row : row + 1].shapes if outlined else (None,)
         name = self.images.by_id[boxes.image_id[row]].name
-        return Suggestion(name, corners(boxes.xyxy[row]), self.class_name(boxes.category_id[row]))
+        return Suggestion(name, corners(boxes.xyxy[row]), self.class_name(boxes.category_id[row]), shape and shape.wkt)
 
     def label_finding(
         self,

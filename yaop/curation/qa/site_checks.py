@@ -13,7 +13,8 @@ from yaop.curation.label_boxes import by_image, without_unmapped
 from yaop.curation.qa.findings import Finding, Suggestion, corners, finding_id
 from yaop.curation.qa.scope import Scope
 from yaop.dataset.projection import Projector
-from yaop.dataset.site_labels import outlines_of
+from yaop.dataset.site_labels import outline_marks, outlines_of
+from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import latest_visits
 from yaop.errors import InputError, counted, without_python_hint
 from yaop.geometry.box_math import covered, iou
@@ -61,6 +62,28 @@ class PosedImages:
         showings = self.projector.showings(self.outlines, self.usable) if self.outlines and self.usable else []
         return {(showing.image.id, showing.key): showing.appearance for showing in showings}
 
+    def suggestion(self, image: Image, site: Site, category_id: int) -> Suggestion:
+        """Return a site's box and visible outline in an image that shows it."""
+        (shown,) = self.projector.showings({site.id: self.outlines[site.id]}, [image.id], traced=True)
+        outline, category = shown.outline_px and shown.outline_px.wkt, self.scope.class_name(category_id)
+        return Suggestion(image.name, corners(shown.appearance.box), category, outline, *outline_marks(site))
+
+
+def is_plainly_visible(seen: Appearance) -> bool:
+    """Return whether an image shows enough of a landslide that it should have a box."""
+    return seen.visible >= _PLAINLY_VISIBLE and seen.area_px >= _SMALLEST_PX**2
+
+
+def sites_to_label(dataset: Dataset) -> list[Site]:
+    """Return the sites that have a place on the ground, and should have a box in each view that shows them."""
+    statuses = {site: visit.status for site, visit in latest_visits(dataset.visits).items()}
+    return [
+        site
+        for site in dataset.sites
+        if site.geometry and not site.withdrawn and statuses.get(site.id) != "rejected"
+        if site.origin != "model" or statuses.get(site.id) == "confirmed"
+    ]
+
 
 def _off_outline(views: PosedImages, site: Site, labels: list[Label]) -> Iterator[Finding]:
     """Yield the boxes that are not where the site's outline falls in their image."""
@@ -77,7 +100,7 @@ def _off_outline(views: PosedImages, site: Site, labels: list[Label]) -> Iterato
         name = views.usable[label.image_id].name
         if shown:
             message = f'The box of "{site.name}" in "{name}" is not where its outline falls (IoU {fit:.2f}).'
-            suggestion = Suggestion(name, corners(shown.box), views.scope.class_name(label.category_id))
+            suggestion = views.suggestion(views.usable[label.image_id], site, label.category_id)
             found = views.scope.label_finding("views_disagree", 0.9 - fit / 2, [label], message, "replace", suggestion)
         else:
             message = f'"{name}" has a box for "{site.name}", but does not show that site.'
@@ -122,7 +145,7 @@ def _missing_box(
     found = Finding(finding_id("unlabelled_site", image.name, site.id), "unlabelled_site", 0.7, (image.name,), "")
     if site.id in views.outlines:
         seen = views.seen.get((image.id, site.id))
-        if seen is None or seen.visible < _PLAINLY_VISIBLE or seen.area_px < _SMALLEST_PX**2:
+        if seen is None or not is_plainly_visible(seen):
             return None
         spot = np.array(seen.box)
         # A box that belongs to no site may well be this one's.
@@ -130,8 +153,7 @@ def _missing_box(
             return None
         message = f'{seen.visible:.0%} of "{site.name}" is visible, but it has no box.'
         if (category := find_classes([site.category], views.scope.dataset.categories)[0]) is not None:
-            suggestion = Suggestion(image.name, corners(seen.box), views.scope.class_name(category))
-            found = replace(found, suggestion=suggestion, remedy="add")
+            found = replace(found, suggestion=views.suggestion(image, site, category), remedy="add")
         found = replace(found, priority=0.6 + 0.3 * seen.visible)
     else:
         sight, place = views.projector.sight(image), shapely.get_coordinates(shape.centroid).T
@@ -152,13 +174,7 @@ def _missing_box(
 def unlabelled_sites(views: PosedImages) -> Iterator[Finding]:
     """Yield the visible sites that have no box in a reviewed image, where they would count as background."""
     dataset = views.scope.dataset
-    statuses = {site: visit.status for site, visit in latest_visits(dataset.visits).items()}
-    sites = [
-        site
-        for site in dataset.sites
-        if site.geometry and not site.withdrawn and statuses.get(site.id) != "rejected"
-        if site.origin != "model" or statuses.get(site.id) == "confirmed"
-    ]
+    sites = sites_to_label(dataset)
     if not sites or not views.usable:
         return
     shapes, labels = shapely.from_wkb([site.geometry for site in sites]), by_image(without_unmapped(dataset.labels))
