@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from math import ceil, floor
+from math import ceil
 
 import numpy as np
 import shapely
-from shapely.affinity import translate
 from shapely.geometry.base import BaseGeometry
 
 from yaop.formats.labels.outgoing import corners
 from yaop.geometry.mending import areas_of
-from yaop.geometry.tracing import filled, traced
+from yaop.geometry.tracing import run_lengths_of
 from yaop.records.rows import Label
 
 NOTHING = shapely.Polygon()
@@ -33,12 +32,14 @@ def union_of(labels: Iterable[Label]) -> BaseGeometry:
 
 def pixelated(outline_px: BaseGeometry) -> BaseGeometry:
     """Return the outline of the pixels that a mask would have for this outline."""
+    # It loads numba, which a source of boxes does not need.
+    from yaop.geometry.mask_patches import MaskPatch
+
     if not outline_px.area:
         return NOTHING
-    x1, y1, x2, y2 = outline_px.bounds
-    left, top = floor(x1), floor(y1)
-    mask = filled(translate(outline_px, -left, -top), ceil(y2) - top, ceil(x2) - left)
-    return translate(traced(mask), left, top) if mask.any() else NOTHING
+    # It is drawn where it lies. Moving it to the origin first would change how its points are rounded.
+    _, _, right, bottom = outline_px.bounds
+    return MaskPatch.of_runs(run_lengths_of(outline_px, max(ceil(bottom), 1), max(ceil(right), 1))).shape()
 
 
 def holes_of(outline_px: BaseGeometry) -> BaseGeometry:
