@@ -10,6 +10,7 @@ from yaop.errors import InputError, counted
 from yaop.evaluation.adapters import PerImage, PerImageBoxes, gather
 from yaop.formats.labels import assembly
 from yaop.formats.predictions.checks import require_boxes, require_pixels
+from yaop.geometry.box_math import area
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.class_names import class_key
 from yaop.records.outline_column import Outlines
@@ -25,7 +26,9 @@ def truth_of_boxes(labels: Boxes, image_ids: Ints, classes: Mapping[int, str]) -
     """Return a truth with these labels, on images that have only ids."""
     unknown = np.zeros(len(image_ids), np.int64)
     if labels.outline is not None:
-        labels = replace(labels, outline=Outlines.of_shapes(labels.shapes))
+        # A label with no area of its own is sorted into a size by its outline, as in a dataset.
+        own_area = np.where(labels.has_outline & np.isclose(labels.area, area(labels.xyxy)), np.nan, labels.area)
+        labels = replace(labels, area=own_area, outline=Outlines.of_shapes(labels.shapes))
     names = [f"image {image_id}" for image_id in image_ids.tolist()]
     return Truth(
         IN_MEMORY,

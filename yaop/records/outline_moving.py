@@ -31,11 +31,13 @@ def moved_outlines(outlines: Outlines, swap: bool, scale: Floats, shift: Floats,
                     patch = MaskPatch.of_runs(stored[row])
                     stored[row] = _moved_mask(patch, swap, scale[row], shift[row], size_px[row])
     rows = np.flatnonzero(as_shape)
-    shapes = outlines[rows].shapes.copy()
+    before = outlines[rows].shapes
+    shapes = before.copy()
     points, owner = shapely.get_coordinates(shapes, return_index=True)
     shapely.set_coordinates(shapes, points[:, :: -1 if swap else 1] * scale[rows[owner]] + shift[rows[owner]])
-    # Rounding can make two edges cross that were very close.
+    # Rounding can make two close edges cross. A shape that was invalid already is left for its reader to report.
     invalid = ~shapely.is_valid(shapes)
+    invalid[invalid] = shapely.is_valid(before[invalid])
     shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure", keep_collapsed=False)
     if size_px is not None:
         bounds = shapely.bounds(shapes)

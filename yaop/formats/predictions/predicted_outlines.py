@@ -1,12 +1,10 @@
 """Checking the outlines that a detector gave. A bad shape is mended and reported, and a bad mask is refused."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
-from numpy.typing import ArrayLike
 from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Floats, Ints
@@ -21,16 +19,6 @@ from yaop.records.outline_column import Objects, Outlines
 
 if TYPE_CHECKING:
     from yaop.geometry.tracing import RunLengths
-
-_LONGEST_DRAWN_PX = 1e6
-"""A faulty outline that is longer is mended as a shape, because pycocotools needs memory for each pixel of its line."""
-
-
-def shape_of_rings(rings: Sequence[ArrayLike]) -> BaseGeometry:
-    """Return rings of x, y, x, y, ... as an unchecked shape. A ring of fewer than three points encloses nothing."""
-    points = [np.reshape(ring, (-1, 2)) for ring in rings]
-    parts = [shapely.Polygon(ring) for ring in points if len(ring) > 2]
-    return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
 
 
 def mask_rows(stored: Objects) -> Ints:
@@ -84,7 +72,7 @@ def _shapes(stored: Objects, rows: Ints, place: Place) -> Objects:
 def _mended(shape: BaseGeometry, size_px: list[int], place: str) -> "tuple[bytes | RunLengths, tuple[str, ...]]":
     width, height = size_px
     outline, faults = mend_outline(shape, place, (width, height) if width and height else None)
-    if 0 < width * height <= MOST_PIXELS and shape.length < _LONGEST_DRAWN_PX:
+    if 0 < width * height <= MOST_PIXELS:
         # These are the pixels that pycocotools would score. Those of the mended shape can differ from them.
         return run_lengths_of(shape, height, width), faults
     if outline and shapely.envelope(outline).area > MOST_PIXELS and not width * height:

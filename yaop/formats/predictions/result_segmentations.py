@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from msgspec import Meta, Struct
 
-from yaop.errors import InputError
+from yaop.formats.labels.labelset import ConversionNotes
 from yaop.formats.predictions.raw_predictions import Place
+from yaop.progress import log
 from yaop.records.boxes import Boxes
 from yaop.records.outline_column import Outlines
 
@@ -26,40 +27,29 @@ class CocoMask(Struct, gc=False):
     counts: str | list[_Count]
 
 
-Segmentation = CocoMask | list[list[float] | float] | None
-"""Run lengths, or a list of polygons. Some tools write a single polygon without the list around it."""
-
-
-def _polygons(given: list[list[float] | float], place: str) -> bytes:
-    from yaop.formats.predictions.predicted_outlines import shape_of_rings
-
-    rings = given if isinstance(given[0], list) else [given]
-    try:
-        points = [np.array(ring, np.float64) for ring in rings]
-        are_points = len(points) > 2 and all(ring.size == 2 for ring in points)
-        if not are_points and all(ring.ndim == 1 and np.isfinite(ring).all() for ring in points):
-            return shape_of_rings(points).wkb
-    except ValueError:
-        pass
-    raise InputError(
-        f"{place}: the segmentation is not a list of polygons. Write each as a list of finite numbers: x, y, x, y, ..."
-    )
+Segmentation = CocoMask | list[Any] | None
+"""Run lengths, or a list of polygons."""
 
 
 def with_segmentations(boxes: Boxes, segmentations: Sequence[Segmentation], place: Place) -> Boxes:
     """Give the boxes their outlines. A box of NaN, from an entry with no bbox, becomes the box around its outline."""
     import shapely
 
+    from yaop.formats.labels.coco_segmentations import read_segmentation
     from yaop.formats.predictions.predicted_outlines import measured_masks
     from yaop.geometry.run_coding import encode_runs
 
     def stored(row: int, given: Segmentation) -> "bytes | RunLengths | None":
         if not isinstance(given, CocoMask):
-            return _polygons(given, place(row)) if given else None
+            return read_segmentation(given, place(row), notes)
+        # Masks are checked all at once below, which is many times faster.
         counts = given.counts.encode() if isinstance(given.counts, str) else encode_runs(given.counts)
         return {"size": list(given.size), "counts": counts}
 
+    notes = ConversionNotes()
     outlines = Outlines.of_stored(map(stored, range(len(boxes)), segmentations))
+    for line in notes.lines():
+        log.warning(line)
     xyxy, area = measured_masks(outlines.stored, place)
     if not (boxless := np.isnan(boxes.xyxy).all(axis=1) & outlines.present).any():
         return replace(boxes, outline=outlines)
@@ -77,14 +67,17 @@ def segmentations_of(boxes: Boxes, sizes_px: Mapping[int, tuple[int, int]]) -> l
         return [None] * len(boxes)
     import shapely
 
+    from yaop.geometry.ring_joining import joined_ring
     from yaop.geometry.run_coding import MOST_PIXELS
-    from yaop.geometry.tracing import run_lengths_of, single_ring
+    from yaop.geometry.tracing import run_lengths_of
 
     def segmentation(outline: "bytes | RunLengths | None", size_px: tuple[int, int]) -> Segmentation:
         if isinstance(outline, bytes):
             shape = shapely.from_wkb(outline)
             if not 0 < math.prod(size_px) <= MOST_PIXELS:
-                return [single_ring(part).ravel().tolist() for part in shapely.get_parts(shape) if part.area] or [[]]
+                return [joined_ring(part).ravel().tolist() for part in shapely.get_parts(shape) if part.area] or [
+                    [0] * 6
+                ]
             outline = run_lengths_of(shape, size_px[1], size_px[0])
         return outline and CocoMask((outline["size"][0], outline["size"][1]), outline["counts"].decode())
 
