@@ -2,8 +2,12 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+import pyogrio.raw
 import pytest
+import rasterio
 import shapely
+from affine import Affine
+from pyproj import Transformer
 
 import yaop
 from yaop.detectors.fused import FusedDetector
@@ -108,6 +112,34 @@ def test_outlines_are_written_and_read_again(tmp_path, detector, suffix):
     found = read_predictions(tmp_path / f"found{suffix}").boxes
     assert_finds(found, scars())
     assert detector is not bright_masks or all(isinstance(one, dict) for one in found.outline.stored)
+
+
+@pytest.mark.parametrize("suffix", [".gpkg", ".geojson"])
+def test_a_rasters_outlines_become_a_map(tmp_path, suffix):
+    def with_faint_box(images):
+        found = bright_masks(images)
+        return [
+            {"boxes": [*one["boxes"], [1, 1, 3, 3, 0.1, 0]], "masks": [*one["masks"], image[..., 0] * 0]}
+            for one, image in zip(found, images, strict=True)
+        ]
+
+    raster, output, place = tmp_path / "a.tif", tmp_path / f"map{suffix}", Affine(2, 0, 5e5, 0, -2, 4e6)
+    with rasterio.open(raster, "w", "GTiff", 260, 200, 3, "EPSG:32649", place, "uint8") as file:
+        file.write(picture(scars()).transpose(2, 0, 1))
+    assert len(yaop.predict(lambda images: [[] for _ in images], raster, output).boxes) == 0
+    assert_finds(yaop.predict(with_faint_box, raster, output, tile_px=100).boxes, scars())
+    _, _, shapes, (_, confidence, kind, area_m2) = pyogrio.raw.read(output)
+    to_utm = Transformer.from_crs(4326, 32649, always_xy=True).transform
+    in_pixels = shapely.transform(shapely.from_wkb(shapes), lambda *xy: ~place @ to_utm(*xy), interleaved=False)
+    assert shapely.union_all(in_pixels).symmetric_difference(traced(scars())).area < 0.01
+    assert (confidence.tolist(), set(kind)) == ([0.9] * 4, {"outline"})
+    assert area_m2.sum() == pytest.approx(4 * scars().sum() / 0.9996**2, rel=1e-4)
+
+    output.write_text('{"type": "FeatureCollection", "features": []}')
+    with pytest.raises(yaop.InputError, match="is not a map of predictions"):
+        yaop.predict(bright_masks, raster, output)
+    with pytest.raises(yaop.InputError, match="is not one georeferenced raster"):
+        yaop.predict(bright_masks, tmp_path, tmp_path / f"other{suffix}")
 
 
 def test_a_csv_file_says_that_it_has_no_outlines(tmp_path, caplog):

@@ -25,6 +25,7 @@ from yaop.records.rows import Image
 from yaop.records.table import Table
 
 _DEVICES_OF_ANY_DETECTOR = ("auto", "cpu", "cpu-plain")
+_MAP_SUFFIXES = (".gpkg", ".geojson")
 
 
 def unlabelled(dataset: Dataset) -> ImageSet:
@@ -80,10 +81,19 @@ def predict(
     `flips`, the detector also runs on mirrored and turned copies, which is slightly more accurate and that many times
     slower.
 
+    Outlines come with the boxes if the detector gives them. For one georeferenced raster, `output` may be a .gpkg or
+    .geojson map. It gets only the predictions that reach the threshold, and only those are returned.
+
     `bands` and `stretch` say how to read 16-bit and multispectral files. By default they are those of the model's
     training images if the files have the same bands. Otherwise they are decided once for the whole folder.
     """
-    target = None if output is None else predictions_path(output)
+    target = on_map = None
+    if output is not None and Path(output).suffix.lower() in _MAP_SUFFIXES:
+        from yaop.detectors.prediction_maps import PredictionMap
+
+        on_map = PredictionMap.at(Path(output), Path(str(source)))
+    elif output is not None:
+        target = predictions_path(output)
     loose = not isinstance(source, Dataset) and not is_dataset(split_ref(source)[0])
     path, colours = Path(str(source)), {"bands": bands, "stretch": stretch}
     if is_predictions_file(model):
@@ -111,6 +121,8 @@ def predict(
             if loose:
                 images = prepared_pictures(path, images, bands, stretch, training_record_of(detector))
             predicted = detect_images(detector, replace(whole, images=images), raw=loose)
+    if on_map:
+        return on_map.write(predicted, dict(enumerate(classes or (), 1)))
     if target:
         # Outside a dataset the ids mean nothing to a reader, so the file also gets the names.
         names = {image.id: image.name for image in images} if loose else None

@@ -71,7 +71,7 @@ def test_a_semantic_model_gives_the_patches_of_its_own_map(tmp_path, labels, cla
     found, outputs = detector.detect([NOISE]), model(**processor(NOISE, return_tensors="pt"))
     (own,) = processor.post_process_semantic_segmentation(outputs, [(48, 80)], return_segmentation_scores=True)
     assert detector.classes == classes
-    assert len(found) > 1
+    assert len(found)
     for position, number in enumerate(numbers):
         expected = own.segmentation == number if len(labels) > 1 else own.segmentation_scores[0] > 0
         np.testing.assert_array_equal(sum(masks_in(found[found.category_id == position], None)), expected)

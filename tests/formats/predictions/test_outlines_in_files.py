@@ -7,13 +7,13 @@ import pytest
 import shapely
 from pycocotools import mask as coco_masks
 from pycocotools.coco import COCO
-from yaop.geometry.ring_joining import joined_ring
 
 from tests.formats.labels.sources import coco, write
 from yaop import Boxes, InputError, Predictions
 from yaop.dataset.truth_sources import load_truth
 from yaop.evaluation.prediction_sources import load_predictions, read_predictions
 from yaop.formats.predictions.writing import write_predictions
+from yaop.geometry.ring_joining import joined_ring
 from yaop.geometry.tracing import run_lengths_of
 
 MASK = np.zeros((80, 100), np.uint8, "F")
