@@ -134,7 +134,7 @@ def test_masks_give_boxes_their_outlines_only_where_that_is_clear(tmp_path):
 @pytest.mark.parametrize(("box", "images"), [((20, 20, 60, 40), 1), ((100, 100, 120, 120), 2)])
 def test_masks_of_a_smaller_copy_in_other_colours_are_scaled_if_the_labels_agree(tmp_path, box, images):
     small = np.random.default_rng(0).integers(0, 200, (8, 10, 3), np.uint8).repeat(10, 0).repeat(10, 1)
-    voc(tmp_path / "boxes/a.xml", ("landslide", *box), size=(200, 160))
+    voc(tmp_path / "boxes/a.xml", ("slides", *box), size=(200, 160))
     Image.fromarray(small.repeat(2, 0).repeat(2, 1)).save(tmp_path / "boxes/a.png")
     yaop.import_dataset(tmp_path / "boxes", folder := tmp_path / "dataset")
     pixels = np.zeros((80, 100), np.uint8)

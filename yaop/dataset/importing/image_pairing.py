@@ -23,6 +23,7 @@ from yaop.formats.labels.folder_layout import split_suffix
 from yaop.formats.labels.greying import GREY, greyed_copies
 from yaop.formats.labels.outgoing import ExportImage, export_images
 from yaop.formats.pictures import read_pixels
+from yaop.geometry.box_math import covered
 from yaop.records.boxes import Boxes
 from yaop.records.rows import Image, stable_id
 from yaop.records.truth import boxes_of
@@ -38,6 +39,8 @@ _ROUNDING_PX = 1.0
 """How far another tool's rounding may move a box that nobody edited."""
 _JPEG_ERROR = 3
 """How far JPEG compression may change the value of a flat grey region."""
+_COMPARED_BOXES = 32
+"""This many of an image's boxes are enough to see whether a resized copy has the same landslides."""
 _NO_BOXES = np.empty((0, 4))
 
 
@@ -229,6 +232,13 @@ class ImageComparison:
         mine, theirs = self._matched_boxes(old, new)
         return bool(theirs.any()) or len(mine) == len(theirs) == 0
 
+    def _label_the_same_ground(self, old: Image, new: Image) -> bool:
+        """Return whether both are reviewed, and are both empty or have a box that lies mostly in one of the other's."""
+        mine, theirs = self._old_boxes.get(old.id, _NO_BOXES), self._new_boxes.get(new.id, _NO_BOXES)
+        mine = (mine * np.tile(np.divide(_size(new), _size(old)), 2))[:_COMPARED_BOXES, None]
+        inside = np.maximum(covered(mine, theirs), covered(theirs, mine))
+        return old.reviewed and new.reviewed and (len(mine) == len(theirs) == 0 or bool((inside > 0.5).any()))
+
     def _named_alike(self, new: Image) -> list[Image]:
         """Return the images whose name ends with this one's, or the reverse, ignoring what an import or tool added."""
         rows = set(self._by_ending.get(_stem(new), ()))
@@ -280,7 +290,7 @@ class ImageComparison:
             for old in self._named_alike(new)
             if (_renamed_by_tool(new) and _tool_key(old) != _tool_key(new))
             or old.id in self.sent
-            or (_size(old) != _size(new) and old.reviewed and new.reviewed and self.share_a_box(old, new))
+            or (_size(old) != _size(new) and self._label_the_same_ground(old, new))
             if (path := self._dataset.pixels_path(old))
         ]
         if not (paths and new.pixels):

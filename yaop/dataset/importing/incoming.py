@@ -44,6 +44,8 @@ class IncomingSource:
     """The ids of the images that have labels, or that a person confirmed as empty."""
     read_blob: Callable[[str], bytes]
     """Reads the blob that an image's `pixels` names, which is not in the dataset yet."""
+    unnamed_class: bool = False
+    """Whether the source is masks of one class, which is called "landslide" only because nothing names it."""
 
 
 def _note_flaws(found: LabelSet, names: list[str], notes: ConversionNotes) -> None:

@@ -161,13 +161,20 @@ def _note_untouched(dataset: Dataset, image_ids: list[int], notes: ConversionNot
 
 def merge(dataset: Dataset, incoming: IncomingSource, notes: ConversionNotes, *, overwrite: bool) -> None:
     """Add a source to a dataset that is being edited. With `overwrite`, its labels replace those of the same images."""
-    classes = _merge_categories(dataset, incoming.categories, notes)
     images: dict[int, int] = {}
+    known_images = dataset.images.column("id")
     if len(dataset.images):
         incoming, images = merge_images(dataset, incoming, notes, overwrite=overwrite)
         incoming = _at_stored_sizes(dataset, incoming, images)
     else:
         dataset.images = incoming.images
+    categories = incoming.categories
+    if incoming.unnamed_class and len(dataset.categories) == 1 and np.isin(list(images.values()), known_images).any():
+        (name,) = dataset.categories.column("name")
+        if find_classes(categories.column("name"), dataset.categories) == [None]:
+            notes.add("Masks that name no class, and took the dataset's only one (see --classes)", name, len(images))
+            categories = categories.with_column("name", [name])
+    classes = _merge_categories(dataset, categories, notes)
     if untouched := incoming.sent_unlabelled - incoming.confirmed:
         _note_untouched(dataset, [images.get(image_id, image_id) for image_id in untouched], notes)
     boxes = replace(

@@ -1,5 +1,6 @@
 """`import_dataset`, which takes a source through every step of an import."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -114,6 +115,8 @@ def import_dataset(
             found.boxes.crowd[found.difficult], found.difficult[:] = True, False
         splits = [one_split or entry_split(entry, tree.split) for entry in found.entries]
         incoming = incoming_source(found, kind, splits, licence, credit, blobs, notes)
+        if kind == "masks" and classes is None and list(found.classes) == ["landslide"]:
+            incoming = dataclasses.replace(incoming, unnamed_class=True)
         with edit_dataset(root, create=True) as dataset:
             images_before, labels_before = dataset.images.column("id"), dataset.labels.column("id")
             unreviewed = images_before[~dataset.images.column("reviewed")]
