@@ -146,9 +146,9 @@ def test_exported_masks_keep_odd_names_unused_classes_and_a_turned_image(source,
         picture(source / name, (80, 100), orientation=6)
     rows = [{"image_id": id, "category_id": 2, "segmentation": [[id, 5, 20, 5, 20, 9, id, 9]]} for id in names]
     yaop.import_dataset(coco(source / "labels.json", names, rows, {1: "soil", 2: "rock"}), out)
-    yaop.export_dataset(out, tmp_path / "export", format="masks")
-    assert json.loads((tmp_path / "export/yaop-masks.json").read_text())["classes"] == {"1": "soil", "2": "rock"}
-    assert yaop.import_dataset(tmp_path / "export", tmp_path / "back").classes == ["soil", "rock"]
+    yaop.export_dataset(out, tmp_path / "masks", format="masks")
+    assert json.loads((tmp_path / "masks/yaop-masks.json").read_text())["classes"] == {"1": "soil", "2": "rock"}
+    assert yaop.import_dataset(tmp_path / "masks", tmp_path / "back").classes == ["soil", "rock"]
     assert boxes(tmp_path / "back") == boxes(out)
 
 

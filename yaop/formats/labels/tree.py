@@ -66,7 +66,8 @@ class SourceTree:
         root = source if source.is_dir() else source.parent
         # The images of `annotations/x.json`, `Annotations` or `labels/train` lie beside that folder.
         above = root.resolve().parent if split_of_folder(root.resolve().name) else root.resolve()
-        if above.name.lower() in MASK_FOLDERS:
+        is_whole = (above / "images").is_dir() and any((above / name).is_dir() for name in ("masks", "labels"))
+        if above.name.lower() in MASK_FOLDERS and not is_whole:
             self.source, root = root.resolve() / ("" if source.is_dir() else source.name), above.parent
         self.root = root
         self.split = split_of_folder(root.resolve().name)

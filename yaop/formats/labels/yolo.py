@@ -171,20 +171,21 @@ def _box_values(label: Label, image: ExportImage, notes: ConversionNotes) -> lis
 def _polygon_values(label: Label, image: ExportImage, notes: ConversionNotes) -> list[float]:
     import shapely
 
+    from yaop.geometry.mending import MOST_POINTS
     from yaop.geometry.ring_joining import joined_ring
 
     assert label.outline is not None
     outline = shapely.from_wkb(label.outline)
-    parts = shapely.get_parts(outline)
+    parts, ring = shapely.get_parts(outline), joined_ring(outline)
+    has_holes = shapely.get_num_interior_rings(parts).any()
     for finding, found in {
-        "Outlines with holes, each joined to the outer ring by a thin line": shapely.get_num_interior_rings(
-            parts
-        ).any(),
+        "Outlines with holes, each joined to the outer ring by a thin line": has_holes,
+        f"Outlines with over {MOST_POINTS:,} points, which yaop cannot import from YOLO": len(ring) > MOST_POINTS,
         "Outlines with several parts, joined into one ring by thin lines": len(parts) > 1,
         "Boxes that are not the box around their outline, which YOLO cannot hold": has_own_box(label, outline.bounds),
     }.items():
         notes.add(finding, image.name, bool(found))
-    return list((joined_ring(outline) / (image.row.width_px, image.row.height_px)).clip(0, 1).ravel().tolist())
+    return list((ring / (image.row.width_px, image.row.height_px)).clip(0, 1).ravel().tolist())
 
 
 def write_yolo(out: ExportFolder) -> None:
