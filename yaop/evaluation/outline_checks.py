@@ -66,7 +66,7 @@ def image_sizes(truth: Truth, boxes: Boxes) -> Ints:
             is_mask = every.outline.is_mask
             reach = np.nan_to_num(shapely.bounds(every[~is_mask].shapes)[:, :1:-1])
             np.maximum.at(sizes, image[~is_mask], np.ceil(reach).astype(np.int64))
-            sizes[image[is_mask]] = every.outline.mask_sizes
+            sizes[image[is_mask]] = every.outline.packed.mask_sizes[is_mask]
     return sizes.clip(min=1)
 
 
@@ -78,8 +78,8 @@ def _masks(truth: Truth, sizes: Ints, boxes: Boxes, noun: str) -> MaskRuns:
     def place(row: int) -> str:
         return f'{noun} {row + 1:,}, on "{truth.images.column("name")[image[row]]}" of {truth.name}'
 
-    if len(wrong := np.flatnonzero(outlines.mask_sizes != own_sizes.compress(outlines.is_mask, axis=0))):
-        row = int(np.flatnonzero(outlines.is_mask)[wrong[0] // 2])
+    if (wrong := (outlines.packed.mask_sizes != own_sizes) & outlines.is_mask[:, None]).any():
+        row = int(wrong.any(axis=1).argmax())
         (height, width), (image_height, image_width) = outlines.stored[row]["size"], own_sizes[row]
         raise InputError(
             f"{place(row)}: the mask is {width}x{height} px, but the image is {image_width}x{image_height} px. "

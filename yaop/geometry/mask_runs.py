@@ -66,13 +66,12 @@ def _fill(text: Text, starts: Ints, is_wkb: Bools, sizes: Ints, masks: MaskRuns)
         masks.area[row] += measure_edges(edges[:count], height, masks.xyxy[row])
 
 
-def mask_runs(outlines: list[bytes], is_wkb: Bools, sizes: Ints) -> MaskRuns:
+def mask_runs(text: Text, starts: Ints, is_wkb: Bools, sizes: Ints) -> MaskRuns:
     """Return the masks of outlines that are each WKB or compressed run lengths. No bytes make an empty mask.
 
-    `sizes` has the height and width of each outline's image.
+    `starts` says where each begins in `text`, and `sizes` has the height and width of its image.
     """
-    room = np.fromiter(map(len, outlines), np.int64, len(outlines))
-    text, starts = np.frombuffer(b"".join(outlines), np.uint8), np.r_[0, room.cumsum()]
+    room = np.diff(starts)
     if is_wkb.any():
         in_parts(lambda rows: _count_crossings(text, starts[rows.start :], is_wkb[rows], sizes[rows], room[rows]), room)
     area, room = np.where(room < 0, np.nan, 0.0), room.clip(min=0)

@@ -39,21 +39,23 @@ def decode_edges(text: Text, edges: Edges) -> int:
 
     The number is 0 if the text is malformed or a run is negative.
     """
-    count = value = bits = place = previous = before_previous = 0
+    # Neither loop branches on a value, since the lengths of the numbers in a ragged mask cannot be predicted.
+    count = value = bits = faults = 0
     for character in text:
         code = np.int64(character) - 48
-        if code & ~63 or bits == _LONGEST_BITS:
-            return 0
-        value |= int(code & 31) << bits
-        bits += 5
-        if code < 32:
-            run = value - (int(code >> 4) << bits) + (before_previous if count > 2 else 0)
-            place += run
-            if run < 0 or place >> 32:
-                return 0
-            edges[np.uint64(count)] = place
-            count, value, bits, previous, before_previous = count + 1, 0, 0, run, previous
-    return 0 if bits else count
+        faults |= code | bits + 64 - _LONGEST_BITS
+        value |= int((code & 31) - (code & ~code >> 1 & 16) * 2) << (bits & 63)
+        edges[np.uint64(count)] = value
+        more = int(code >> 5 & 1)
+        count, value, bits = count + 1 - more, value & -more, bits + 5 & -more
+    if faults >> 6 or bits:
+        return 0
+    place = previous = before_previous = faults = 0
+    for index in range(count):
+        run = int(np.int32(edges[np.uint64(index)])) + before_previous * (index > 2)
+        place, previous, before_previous, faults = place + run, run, previous, faults | run
+        edges[np.uint64(index)] = place
+    return 0 if (faults | place) >> 32 else count
 
 
 @kernel()
@@ -62,10 +64,11 @@ def measure_edges(edges: Edges, height: int, xyxy: Floats) -> int:
     area, first, last, top, bottom = 0, 1 << 32, 0, height, 0
     for run in range(len(edges) // 2):
         start, stop = np.int64(edges[2 * run]), np.int64(edges[2 * run + 1])
-        if stop > start:
-            row = np.int64(np.uint32(start) % np.uint32(height))
-            area, first, last = area + stop - start, min(first, start), stop
-            top, bottom = min(top, row), max(bottom, row + stop - start)
+        # Unlike a remainder, this compiles to vector instructions. The half keeps the rounding from mattering.
+        row, is_run = start - int((start + 0.5) * (1 / height)) * height, stop > start
+        area += stop - start
+        first, last = min(first, start if is_run else 1 << 32), max(last, stop if is_run else 0)
+        top, bottom = min(top, row if is_run else height), max(bottom, row + stop - start if is_run else 0)
     if area:
         # A run that goes on into the next column touches both the bottom and the top of the image.
         xyxy[0], xyxy[1] = first // height, 0 if bottom > height else top

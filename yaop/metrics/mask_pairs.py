@@ -19,33 +19,51 @@ class Masks(NamedTuple):
 
 
 @kernel(inline="always")
-def _first_run_after(edges: Edges, first: int, end: int, position: int) -> int:
+def _first_run_after(edges: Edges, position: int) -> np.uint64:
     """Return where the first run that ends after a position starts, by a binary search."""
-    low, high = 0, (end - first) // 2
+    low, high = 0, len(edges) // 2
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if edges[first + 2 * middle + 1] <= position else (low, middle)
-    return first + 2 * low
+        low, high = (middle + 1, high) if edges[2 * middle + 1] <= position else (low, middle)
+    # With unsigned indices, numba does not test for negative ones.
+    return np.uint64(2 * low)
+
+
+@kernel(inline="always")
+def _step(own: Edges, other: Edges, i: np.uint64, j: np.uint64) -> tuple[int, np.uint64, np.uint64]:
+    """Return the pixels that two runs share, and move on from the run that ends first."""
+    own_stop, other_stop = np.int64(own[i + np.uint64(1)]), np.int64(other[j + np.uint64(1)])
+    shared = max(int(min(own_stop, other_stop) - np.int64(max(own[i], other[j]))), 0)
+    return shared, i + np.uint64(2 * (own_stop <= other_stop)), j + np.uint64(2 * (other_stop <= own_stop))
+
+
+@kernel()
+def _shared_pixels(own: Edges, other: Edges) -> int:
+    """Return the number of pixels that two masks share. Neither may be empty."""
+    middle, end, other_end = np.uint64(len(own) // 4 * 2), np.uint64(len(own)), np.uint64(len(other))
+    i, j = _first_run_after(own[:middle], other[0]), _first_run_after(other, own[0])
+    late_i, late_j = middle, _first_run_after(other, own[middle])
+    total = 0
+    # Each step waits for the one before it, so walking both halves at once takes little longer than walking one.
+    while (early := i < middle and j < other_end) | (late := late_i < end and late_j < other_end):
+        if early:
+            shared, i, j = _step(own, other, i, j)
+            total += shared
+        if late:
+            shared, late_i, late_j = _step(own, other, late_i, late_j)
+            total += shared
+    return total
 
 
 @kernel()
 def _measure(boxes: MaskRuns, labels: MaskRuns, crowd: Bools, box_of: Ints, label_of: Ints, overlap: Floats) -> None:
-    own, other = boxes.edges, labels.edges
     for pair in range(len(overlap)):
         box, label = box_of[pair], label_of[pair]
-        start = max(own[boxes.first[box]], other[labels.first[label]])
-        # With unsigned indices, numba does not test for negative ones.
-        i, own_end = np.uint64(_first_run_after(own, boxes.first[box], boxes.end[box], start)), boxes.end[box]
-        j, other_end = (
-            np.uint64(_first_run_after(other, labels.first[label], labels.end[label], start)),
-            labels.end[label],
+        own, other = (
+            boxes.edges[boxes.first[box] : boxes.end[box]],
+            labels.edges[labels.first[label] : labels.end[label]],
         )
-        shared = np.int64(0)
-        while i < np.uint64(own_end) and j < np.uint64(other_end):
-            own_stop, other_stop = np.int64(own[i + np.uint64(1)]), np.int64(other[j + np.uint64(1)])
-            shared += max(min(own_stop, other_stop) - np.int64(max(own[i], other[j])), 0)
-            i += np.uint64(2 * (own_stop <= other_stop))
-            j += np.uint64(2 * (other_stop <= own_stop))
+        shared = _shared_pixels(own, other)
         overlap[pair] = shared / (boxes.area[box] + (0 if crowd[label] else labels.area[label] - shared))
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain, compress, repeat
 from operator import itemgetter
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,16 @@ def outline_wkb(outline_px: "BaseGeometry") -> bytes:
     import shapely
 
     return bytes(shapely.to_wkb(shapely.normalize(outline_px), byte_order=1, output_dimension=2))
+
+
+class PackedOutlines(NamedTuple):
+    """The bytes of N outlines in one array. Those of one outline are `text[starts[row] : starts[row + 1]]`."""
+
+    text: NDArray[np.uint8]
+    starts: Ints
+    is_wkb: Bools
+    mask_sizes: Ints
+    """The height and width that each mask states, and zeros for the other outlines."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,17 +83,20 @@ class Outlines:
         return np.fromiter(map(isinstance, self.stored.tolist(), repeat(dict)), bool, len(self))
 
     @cached_property
-    def mask_sizes(self) -> Ints:
-        """The height and width of the image of each outline that is stored as run lengths."""
-        sizes = map(itemgetter("size"), self.stored[self.is_mask].tolist())
-        return np.fromiter(chain.from_iterable(sizes), np.int64).reshape(-1, 2)
+    def packed(self) -> PackedOutlines:
+        """The same outlines as arrays, which checking and scoring both read. Nothing is decoded."""
+        stored, sizes = self.stored.tolist(), np.zeros((len(self), 2), np.int64)
+        of_masks = chain.from_iterable(map(itemgetter("size"), compress(stored, self.is_mask.tolist())))
+        sizes[self.is_mask] = np.fromiter(of_masks, np.int64).reshape(-1, 2)
+        texts = [one["counts"] if isinstance(one, dict) else one or b"" for one in stored]
+        starts = np.r_[0, np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()]
+        return PackedOutlines(np.frombuffer(b"".join(texts), np.uint8), starts, self.present & ~self.is_mask, sizes)
 
     def masks(self, sizes: Ints) -> "MaskRuns":
         """Return each outline's pixels, on an image of the given height and width. A missing outline has none."""
         from yaop.geometry.mask_runs import mask_runs
 
-        texts = [one["counts"] if isinstance(one, dict) else one or b"" for one in self.stored.tolist()]
-        return mask_runs(texts, self.present & ~self.is_mask, sizes)
+        return mask_runs(self.packed.text, self.packed.starts, self.packed.is_wkb, sizes)
 
     @cached_property
     def shapes(self) -> Objects:
