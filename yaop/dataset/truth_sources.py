@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from yaop.formats.labels.tree import SourceTree
 from yaop.formats.split_names import split_named
 from yaop.hub.references import is_hub_ref
 from yaop.progress import log
+from yaop.records.outline_column import Shapes
 from yaop.records.rows import Image
 from yaop.records.truth import Truth
 
@@ -66,11 +67,16 @@ def _as_dataset(source: DatasetRef, *, pixels: bool) -> Dataset | None:
 
 
 def _read_truth(
-    name: str, path: Path, images: Path | None, split: str | None, views: str | Collection[str] | None
+    name: str,
+    path: Path,
+    images: Path | None,
+    split: str | None,
+    views: str | Collection[str] | None,
+    shapes: Shapes | None,
 ) -> Truth:
     notes = ConversionNotes()
     with open_label_source(path, images, notes) as tree:
-        found = read_labels(tree, *recognise(tree), notes)
+        found = read_labels(tree, *recognise(tree), notes, outlines=shapes != "boxes")
         # A single file that lists its images has all that scoring needs, so no image is opened.
         if not (found.listed and tree.source.is_file() and images is None):
             pair_images(found, tree, notes)
@@ -92,7 +98,11 @@ def _read_truth(
         boxes, difficult = boxes[rows], difficult[rows]
     categories = assembly.category_table(found)
     # The labels are numbered in the file's order, because pycocotools breaks ties by that order.
-    labels = assembly.label_table(np.arange(1, len(boxes) + 1), boxes, difficult)
+    label_ids = np.arange(1, len(boxes) + 1)
+    masks = {} if boxes.outline is None else boxes.outline.masks_by_id(label_ids)
+    if shapes and boxes.outline is not None:
+        boxes = replace(boxes, outline=boxes.outline.without_masks())
+    labels = assembly.label_table(label_ids, boxes, difficult)
     if regions := assembly.unmapped_labels(assembly.unmapped_outlines(found.entries, ids), categories):
         labels = labels.upsert(region for region in regions if region.image_id in chosen.by_id)
     truth = Truth(
@@ -100,6 +110,7 @@ def _read_truth(
         categories=categories,
         images=chosen,
         labels=labels,
+        masks=masks,
         files=_LooseFiles(dict(zip(ids.tolist(), found.entries, strict=True)), tree),
         left_out=every.without(chosen.column("id")),
         parent_class=found.parent_class,
@@ -115,11 +126,13 @@ def load_truth(
     unverified: Unverified | None = None,
     images: str | os.PathLike[str] | None = None,
     pixels: bool = False,
+    shapes: Shapes | None = None,
 ) -> Truth:
     """Return the reviewed images of a source, with their ground truth. Nothing is written.
 
     `images` is the folder of the images, if they are not beside the labels. With `pixels`, the images of a Hub release
-    are downloaded too.
+    are downloaded too. Give `shapes` if the truth will only be scored, by those shapes. A file of labels is then read
+    faster, but its rows in `labels` may lack their outlines.
     """
     if isinstance(source, Truth):
         if split or views:
@@ -128,4 +141,6 @@ def load_truth(
     if (dataset := _as_dataset(source, pixels=pixels)) is not None:
         return truth_of(dataset, split=split, views=views, unverified=unverified)
     assert not isinstance(source, Dataset)
-    return _read_truth(os.fspath(source), local_path(source), None if images is None else Path(images), split, views)
+    return _read_truth(
+        os.fspath(source), local_path(source), None if images is None else Path(images), split, views, shapes
+    )

@@ -13,7 +13,6 @@ from yaop.formats.predictions.checks import require_boxes, require_pixels
 from yaop.geometry.box_math import area
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.class_names import class_key
-from yaop.records.outline_column import Outlines
 from yaop.records.rows import Category, Image
 from yaop.records.table import Table
 from yaop.records.truth import Truth
@@ -25,16 +24,19 @@ IN_MEMORY = "the given labels"
 def truth_of_boxes(labels: Boxes, image_ids: Ints, classes: Mapping[int, str]) -> Truth:
     """Return a truth with these labels, on images that have only ids."""
     unknown = np.zeros(len(image_ids), np.int64)
+    ids, masks = np.arange(len(labels)), {}
     if labels.outline is not None:
-        # A label with no area of its own is sorted into a size by its outline, as in a dataset.
-        own_area = np.where(labels.has_outline & np.isclose(labels.area, area(labels.xyxy)), np.nan, labels.area)
-        labels = replace(labels, area=own_area, outline=Outlines.of_shapes(labels.shapes))
+        # An outlined label whose area is only that of its box states none, and so takes its mask's.
+        unstated = labels.has_outline & np.isclose(labels.area, area(labels.xyxy))
+        masks = labels.outline.masks_by_id(ids)
+        labels = replace(labels, area=np.where(unstated, np.nan, labels.area), outline=labels.outline.without_masks())
     names = [f"image {image_id}" for image_id in image_ids.tolist()]
     return Truth(
         IN_MEMORY,
         Table.of(Category, [Category(id=number, name=name) for number, name in classes.items()]),
         Table.from_columns(Image, id=image_ids, name=names, width_px=unknown, height_px=unknown),
-        labels=assembly.label_table(np.arange(len(labels)), labels),
+        labels=assembly.label_table(ids, labels),
+        masks=masks,
     )
 
 

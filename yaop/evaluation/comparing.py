@@ -92,7 +92,7 @@ def compare(
     loaded, detectors = load_inputs(
         truth,
         [first, second],
-        ReadOptions(split, views, unverified, images, classes, columns, outlines=shapes == "outlines"),
+        ReadOptions(split, views, unverified, images, classes, columns, shapes=shapes),
     )
     one, other = (replace(detector, min_score=threshold_of(detector, min_score)) for detector in detectors)
     scores = [score_truth(loaded, detector, shapes=shapes, rivals=detectors, seed=seed) for detector in (one, other)]

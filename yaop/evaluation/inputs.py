@@ -28,6 +28,7 @@ from yaop.formats.predictions.reading import checked
 from yaop.progress import log
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.class_names import find_classes, with_classes
+from yaop.records.outline_column import Shapes
 from yaop.records.predicted_images import in_common
 from yaop.records.rows import Category, stable_id
 from yaop.records.table import Table
@@ -50,8 +51,8 @@ class ReadOptions:
     classes: Classes | None = None
     columns: str | None = None
     pixels: bool = False
-    outlines: bool = True
-    """False if only the boxes are needed, so that no time is spent on outlines."""
+    shapes: Shapes | None = None
+    """The shapes that will be scored, so that no time is spent on others. None reads everything."""
 
 
 def _read_all(
@@ -66,7 +67,7 @@ def _read_all(
             classes=options.classes,
             columns=options.columns,
             in_order=in_order,
-            outlines=options.outlines,
+            outlines=options.shapes != "boxes",
         )
         if isinstance(source, str | os.PathLike):
             raw.model = raw.model or Path(source).stem
@@ -114,12 +115,12 @@ def load_without_truth(
 
 
 def _both_in_memory(
-    truth: Boxes | PerImage, sources: Sequence[PredictionsSource], outlines: bool
+    truth: Boxes | PerImage, sources: Sequence[PredictionsSource], shapes: Shapes | None
 ) -> tuple[Truth, list[Predictions]]:
     """Load labels that are boxes in memory. The images and classes are those that either side mentions."""
     if isinstance(truth, Boxes):
         require_boxes(truth, entries_of("truth"))
-        detectors = load_without_truth(sources, ReadOptions(outlines=outlines))[0]
+        detectors = load_without_truth(sources, ReadOptions(shapes=shapes))[0]
         # There are no image names or files to compare, so both sides are assumed to use the same image ids.
         every = Boxes.join([truth, *(detector.boxes for detector in detectors)])
         classes = {number: str(number) for number in np.unique(every.category_id).tolist()}
@@ -130,7 +131,7 @@ def _both_in_memory(
             "the truth has one entry for each image and no image ids, so the predictions need the same form. Give "
             "them with one entry for each image, or give a dataset as the truth."
         )
-    return per_image_inputs(truth, cast("Sequence[PerImage]", sources), outlines)
+    return per_image_inputs(truth, cast("Sequence[PerImage]", sources), shapes != "boxes")
 
 
 def _require_truth_options_used(truth: TruthSource, loaded: Truth | None, options: ReadOptions) -> None:
@@ -198,7 +199,7 @@ def load_inputs(
     """Return the ground truth, and each detector's predictions on it."""
     if not isinstance(truth, str | os.PathLike | Dataset | Truth):
         _require_truth_options_used(truth, None, options)
-        return _both_in_memory(truth, sources, options.outlines)
+        return _both_in_memory(truth, sources, options.shapes)
     loaded = load_truth(
         truth,
         split=options.split,
@@ -206,6 +207,7 @@ def load_inputs(
         unverified=options.unverified,
         images=options.images,
         pixels=options.pixels,
+        shapes=options.shapes,
     )
     _require_truth_options_used(truth, loaded, options)
     return _on_truth(loaded, sources, options, given_loaded=loaded is truth)
@@ -219,12 +221,12 @@ def load_validation(
     These are the images of the val split that show no test ground, or all images if there are no splits.
     """
     if not isinstance(truth, str | os.PathLike | Dataset | Truth):
-        return _both_in_memory(truth, sources, options.outlines)
+        return _both_in_memory(truth, sources, options.shapes)
     if isinstance(truth, Truth) and truth.images.has("split", ["test"]).any():
         raise InputError(
             f'{truth.name} contains test images, which must not choose a threshold. Load it with split="val".'
         )
-    every = whole = load_truth(truth, images=options.images)
+    every = whole = load_truth(truth, images=options.images, shapes=options.shapes)
     dataset = every.files if isinstance(every.files, Dataset) else None
     clear = None
     if every is truth:
@@ -235,7 +237,12 @@ def load_validation(
     else:
         split = "val" if any(every.images.column("split")) else None
         whole = load_truth(
-            truth, split=split, views=options.views, unverified=options.unverified, images=options.images
+            truth,
+            split=split,
+            views=options.views,
+            unverified=options.unverified,
+            images=options.images,
+            shapes=options.shapes,
         )
     if isinstance(whole, PublishedTruth):
         clear = whole.where(~whole.images.has("id", whole.on_test_ground))

@@ -46,7 +46,8 @@ def _with_regions_for_boxes(labels: Boxes) -> Boxes:
     """Return the labels, of which each that has no outline has become an ignored region with its box as its shape."""
     import shapely
 
-    bare = ~labels.has_outline
+    if not (bare := ~labels.has_outline).any():
+        return labels
     stored = np.full(len(labels), None) if labels.outline is None else labels.outline.stored.copy()
     stored[bare] = Outlines.of_shapes(np.asarray(shapely.box(*labels.xyxy[bare].T))).stored
     return replace(labels, crowd=labels.crowd | bare, outline=Outlines(stored))

@@ -147,9 +147,7 @@ def choose_threshold(
     """
     if views and not isinstance(truth, str | os.PathLike | Dataset):
         raise InputError("views cannot be chosen for a truth that is already loaded. Give them to load_truth.")
-    validation, (detector,) = load_validation(
-        truth, [predictions], ReadOptions(views=views, outlines=shapes == "outlines")
-    )
+    validation, (detector,) = load_validation(truth, [predictions], ReadOptions(views=views, shapes=shapes))
     return best_threshold(validation, detector.boxes, name_of(predictions), shapes=shapes)
 
 
@@ -227,9 +225,7 @@ def score(
     if val is None and val_truth is not None:
         raise InputError("--val-truth needs the detector's predictions on it. Give them with --val.")
     page = report_path(report)
-    options = ReadOptions(
-        split, views, unverified, images, classes, columns, pixels=report is not None, outlines=shapes == "outlines"
-    )
+    options = ReadOptions(split, views, unverified, images, classes, columns, pixels=report is not None, shapes=shapes)
     loaded, (detector,) = load_inputs(truth, [predictions], options)
     if val is not None:
         validation = truth if val_truth is None else val_truth

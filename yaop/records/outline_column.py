@@ -92,6 +92,14 @@ class Outlines:
         starts = np.r_[0, np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()]
         return PackedOutlines(np.frombuffer(b"".join(texts), np.uint8), starts, self.present & ~self.is_mask, sizes)
 
+    def masks_by_id(self, ids: Ints) -> "dict[int, RunLengths]":
+        """Return the outlines that are run lengths, each under the id in its row."""
+        return dict(zip(ids[self.is_mask].tolist(), self.stored[self.is_mask], strict=True))
+
+    def without_masks(self) -> "Outlines":
+        """Return the outlines with None in place of any run lengths."""
+        return Outlines(np.where(self.is_mask, np.array(None), self.stored))
+
     def masks(self, sizes: Ints) -> "MaskRuns":
         """Return each outline's pixels, on an image of the given height and width. A missing outline has none."""
         from yaop.geometry.mask_runs import mask_runs
@@ -103,7 +111,7 @@ class Outlines:
         """A Shapely polygon or multipolygon for each box that has an outline, and None for each other."""
         import shapely
 
-        shapes = np.asarray(shapely.from_wkb(np.where(self.is_mask, np.array(None), self.stored)), object)
+        shapes = np.asarray(shapely.from_wkb(self.without_masks().stored), object)
         if self.is_mask.any():
             from yaop.geometry.mask_patches import MaskPatch
 
@@ -114,4 +122,6 @@ class Outlines:
         return len(self.stored)
 
     def __getitem__(self, chosen: Bools | Ints | slice) -> "Outlines":
-        return Outlines(self.stored[chosen])
+        # Choosing every row keeps what has been parsed and packed.
+        every = isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.all()
+        return self if every else Outlines(self.stored[chosen])

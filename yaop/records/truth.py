@@ -1,8 +1,9 @@
 """Ground truth: the images and labels that a detector is trained on and scored against."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from yaop.records.image_set import ImageSet
 from yaop.records.outline_column import Outlines
 from yaop.records.rows import Label, Site, SiteStatus, TruthRule
 from yaop.records.table import Table
+
+if TYPE_CHECKING:
+    from yaop.geometry.tracing import RunLengths
 
 
 def boxes_of(labels: Table[Label]) -> Boxes:
@@ -46,11 +50,19 @@ class Truth(ImageSet):
     """The hash of the dataset that the images come from, or None if they come from other files."""
     rule: TruthRule = "unless-rejected"
     """The rule that was applied to sites which no visit has confirmed or rejected."""
+    masks: "Mapping[int, RunLengths]" = field(default_factory=dict, repr=False)
+    """The labels that came as run lengths, by id. They are scored in that form, and need no tracing or drawing."""
 
     @cached_property
     def boxes(self) -> Boxes:
         """The labels as arrays, in the same order."""
-        return boxes_of(self.labels)
+        boxes = boxes_of(self.labels)
+        if not self.masks:
+            return boxes
+        traced = [None] * len(boxes) if boxes.outline is None else boxes.outline.stored
+        return replace(
+            boxes, outline=Outlines.of_stored(map(self.masks.get, self.labels.column("id").tolist(), traced))
+        )
 
     def where(self, chosen: Bools) -> Self:
         """Return the images at which the mask is true, with their labels."""
