@@ -3,7 +3,7 @@
 import contextlib
 import io
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,6 @@ from benchmarks.speed.timing import arguments, seconds, table, write_results
 from yaop.evaluation.judgement import Judgement
 from yaop.geometry.mask_patches import MaskPatch
 from yaop.geometry.tracing import RunLengths, run_lengths_of
-from yaop.records.outline_column import Outlines
 
 PEERS = {
     "hotcoco": (hotcoco.COCO, hotcoco.COCOeval),
@@ -34,20 +33,24 @@ METHOD = """
 All masks are synthetic, and predictions are compressed run lengths. The peers' twelve `segm` figures are checked to
 equal ours to 1e-9. Times are medians in milliseconds, after a warm-up. A ratio is the fastest peer's time over ours.
 
-| Case | Images | Labels | Predictions |
-| --- | --- | --- | --- |
-| Many | 1,000 of 640 px | 10 in each on average: polygons of 24 points, 10 to 250 px wide, 2% of them crowds | 100 in each. Three in ten are shifted copies of a label |
-| Dense | 4 of 4,096 px | 300 in each: ragged masks with holes and islands, 100 to 600 px wide | 400 in each. Three in four are noisy copies of a label |
+- **Many** is 100,000 predictions on 1,000 images of 640 px. An image has 10 labels on average, which are polygons of 24
+  points and 10 to 250 px across. Three predictions in ten are shifted copies of a label.
+- **Dense** is 4 images of 4,096 px, each with 300 labels and 400 predictions. They are ragged masks with holes and
+  islands, 100 to 600 px across. Three predictions in four are noisy copies of a label.
 
-The peers match only the best 100 predictions of an image, as COCO's rules ask. yaop finds the overlaps of all of them.
+In both, 2% of the labels are crowds. COCO's rules count 100 predictions of each image and class, and the peers skip the
+rest, while yaop finds the overlaps of all. So with one class the peers do a quarter of the dense case, and with four
+classes all of it.
 """
 LOADED = """
 ## The twelve figures from loaded data
 
-Each tool has read both files into its own objects, and the peers' `loadRes` has measured every predicted mask. yaop
-starts from the compressed text of each prediction and the stored polygon of each label. It decodes, draws and measures
-all of them in every timed run, and keeps nothing between runs. `score` is `yaop.score` with no intervals: it checks the
-predictions again, and adds P, R, F1, AP, the area figures, errors and breakdowns, which the peers do not compute here.
+Each tool has read both files into its own objects, and has checked or measured the predicted masks as it does on
+loading. yaop then holds the compressed text of each mask and the points of each polygon. It decodes and draws all of
+them in every timed run, and keeps no pixels or overlaps between runs.
+
+"From a dataset" is yaop with every label as a polygon, which is how a dataset stores even an imported mask. `score` is
+`yaop.score` with no intervals, which adds P, R, F1, AP, the area figures, errors and breakdowns.
 """
 Mask = tuple[int, RunLengths, list[float] | None, float]
 """An image's id, a mask, the polygon that it came from, and a score."""
@@ -96,33 +99,37 @@ def dense(rng: np.random.Generator, images: int) -> Iterator[tuple[list[Mask], l
         yield labels, found
 
 
-def write_case(folder: Path, images: list[tuple[list[Mask], list[Mask]]], *, polygons: bool) -> tuple[Path, Path]:
+def write_case(
+    folder: Path, images: list[tuple[list[Mask], list[Mask]]], classes: int, *, polygons: bool
+) -> tuple[Path, Path]:
     """Write the truth as COCO JSON and the predictions as COCO results."""
 
     def text(runs: RunLengths) -> dict[str, object]:
         return {"size": runs["size"], "counts": runs["counts"].decode()}
 
-    labels, found = ([mask for image in images for mask in image[side]] for side in (0, 1))
-    height, width = labels[0][1]["size"]
+    labels, found = (
+        [(row % classes + 1, *mask) for image in images for row, mask in enumerate(image[side])] for side in (0, 1)
+    )
+    height, width = images[0][0][0][1]["size"]
     truth = {
         "info": {},
         "images": [
             {"id": n, "file_name": f"{n}.jpg", "width": width, "height": height} for n in range(1, len(images) + 1)
         ],
-        "categories": [{"id": 1, "name": "landslide"}],
+        "categories": [{"id": n, "name": f"class {n}"} for n in range(1, classes + 1)],
         "annotations": [
-            {"id": n, "image_id": image, "category_id": 1, "segmentation": [ring] if polygons else text(runs)}
+            {"id": n, "image_id": image, "category_id": category, "segmentation": [ring] if polygons else text(runs)}
             | {
                 "area": int(coco_masks.area(runs)),
                 "bbox": coco_masks.toBbox(runs).tolist(),
                 "iscrowd": int(n % 50 == 0),
             }
-            for n, (image, runs, ring, _) in enumerate(labels, 1)
+            for n, (category, image, runs, ring, _) in enumerate(labels, 1)
         ],
     }
     results = [
-        {"image_id": image, "category_id": 1, "segmentation": text(runs), "score": score}
-        for image, runs, _, score in found
+        {"image_id": image, "category_id": category, "segmentation": text(runs), "score": score}
+        for category, image, runs, _, score in found
     ]
     files = folder / "truth.json", folder / "results.json"
     for file, content in zip(files, (truth, results), strict=True):
@@ -147,20 +154,22 @@ def peer_figures(name: str, truth: Any, results: Any) -> list[float]:
 
 def measure(truth_file: Path, results_file: Path) -> dict[str, float]:
     """Every time for one case, in milliseconds."""
-    truth = yaop.load_truth(truth_file)
+    truth = yaop.load_truth(truth_file, shapes="outlines")
     predicted = yaop.read_predictions(results_file, truth).boxes
 
     def fresh() -> tuple[Any, Any]:
-        # A truth and a column of outlines both keep what they have worked out.
-        return replace(truth), replace(predicted, outline=Outlines(predicted.outline.stored))
+        # A new truth has to turn its labels into arrays again, as on its first use.
+        return replace(truth), predicted
 
     def from_files() -> dict[str, float]:
-        loaded = yaop.load_truth(truth_file)
+        loaded = yaop.load_truth(truth_file, shapes="outlines")
         return Judgement(loaded, yaop.read_predictions(results_file, loaded).boxes, "outlines").coco
 
+    traced = replace(yaop.load_truth(truth_file), masks={})
     figures = list(Judgement(*fresh(), "outlines").coco.values())
     times = {
         "yaop loaded": seconds(lambda: Judgement(*fresh(), "outlines").coco, 7),
+        "traced": seconds(lambda: Judgement(replace(traced), predicted, "outlines").coco),
         "score": seconds(lambda: yaop.score(*fresh(), shapes="outlines", resamples=0)),
         "yaop files": seconds(from_files, 1, warm_up=False),
     }
@@ -179,26 +188,32 @@ def main() -> None:
     arguments(__doc__).parse_args()
     rng, cases = np.random.default_rng(0), {}
     small, large = list(many(rng, 1000)), list(dense(rng, 4))
-    for name, images, polygons in (("Many", small, True), ("Many", small, False), ("Dense", large, False)):
+    for name, images, classes, polygons in (
+        ("Many", small, 1, True),
+        ("Many", small, 1, False),
+        ("Dense", large, 1, False),
+        ("Dense", large, 4, False),
+    ):
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-            files = write_case(Path(folder), images, polygons=polygons)
-            cases[name, "polygons" if polygons else "run lengths"] = measure(*files)
+            files = write_case(Path(folder), images, classes, polygons=polygons)
+            cases[name, classes, "polygons" if polygons else "run lengths"] = measure(*files)
 
-    def section(text: str, stage: str, **more: Callable[[dict[str, float]], str]) -> str:
+    def section(text: str, stage: str, more: dict[str, str]) -> str:
         rows = [
             [*case, *(f"{times[f'{tool} {stage}']:,.0f}" for tool in ("yaop", *PEERS))]
             + [f"{min(times[f'{peer} {stage}'] for peer in PEERS) / times[f'yaop {stage}']:.2f}"]
-            + [cell(times) for cell in more.values()]
+            + [f"{times[key]:,.0f}" for key in more.values()]
             for case, times in cases.items()
         ]
-        return f"{text.strip()}\n\n{table(['Case', 'Labels in the file', 'yaop', *PEERS, 'Ratio', *more], rows)}"
+        header = ["Case", "Classes", "Labels in the file", "yaop", *PEERS, "Ratio", *more]
+        return f"{text.strip()}\n\n{table(header, rows)}"
 
     write_results(
         "scoring_outlines",
         "Scoring outlines",
         METHOD,
-        section(LOADED, "loaded", score=lambda times: f"{times['score']:,.0f}"),
-        section("## From JSON files to the twelve figures\n\nEach is timed once.", "files"),
+        section(LOADED, "loaded", {"From a dataset": "traced", "`score`": "score"}),
+        section("## From JSON files to the twelve figures\n\nEach is timed once.", "files", {}),
         packages=("numba", "hotcoco", "faster-coco-eval", "ultrafast-pycocotools"),
     )
 

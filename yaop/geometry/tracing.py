@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from yaop.arrays import Bools, Floats, Ints
+from yaop.arrays import Bools, Ints
 from yaop.geometry.mending import areas_of
 from yaop.geometry.pixel_edges import pixel_polygons
 
@@ -27,15 +27,6 @@ def traced(mask: Bools) -> BaseGeometry:
     """Return the outline of a mask's true pixels. It runs along pixel edges, so `filled` gives the same mask."""
     parts = pixel_polygons(mask)
     return parts[0] if len(parts) == 1 else shapely.MultiPolygon(list(parts))
-
-
-def single_ring(outline_px: BaseGeometry) -> Floats:
-    """Return the points of one ring that covers the same pixels as an outline with holes or several parts.
-
-    The ring goes from its first point to each further ring and back along the same line, which encloses nothing.
-    """
-    first, *others = map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(outline_px)))
-    return np.concatenate([first, *(points for ring in others for points in (ring, first[:1]))])[:-1]
 
 
 def _run_ends(outline_px: BaseGeometry, height_px: int, width_px: int) -> Ints:
