@@ -11,7 +11,9 @@ from yaop.dataset.info import funnel_of
 from yaop.dataset.releases.licences import is_licence
 from yaop.dataset.releases.release import Release, Terms
 from yaop.dataset.store import Dataset
+from yaop.dataset.stored_outlines import outline_states
 from yaop.dataset.truth_selection import RULE_SENTENCES
+from yaop.formats.hub_layout.columns import has_outlines
 from yaop.formats.hub_layout.shard_writing import SPLIT_NAMES, UNLABELLED, ShardImage, card_header
 from yaop.pages.html import render_page
 from yaop.records.truth import Truth
@@ -86,6 +88,12 @@ def card_text(
     boxes = [
         Counter(map(split_of.get, rows.column("image_id").tolist())) for rows in (objects, ignored, truth.rejected)
     ]
+    outlined = objects.where(~objects.has("outline", [None]))
+    headings = ["Split", "Images", "Objects", "Ignored regions", "Hard negatives"]
+    if has_outlines(truth):
+        headings.insert(3, "With an outline")
+        boxes.insert(1, Counter(map(split_of.get, outlined.column("image_id").tolist())))
+    drawn_by = Counter(sorted(filter(None, outlined.column("outlined_by"))))
     splits = [
         [split, images[split], *("held" if split == release.held else counts[split] for counts in boxes)]
         for split in (*SPLIT_NAMES.values(), UNLABELLED)
@@ -98,6 +106,7 @@ def card_text(
     rejections = Counter(sorted(truth.reasons.values()))
     board = release.board
     header = card_header(
+        truth,
         configurations,
         license=_hub_licence({licence for licence, _ in licences}),
         tags=["landslides", "remote-sensing", "yaop", *(["synthetic"] if synthetic else [])],
@@ -112,7 +121,10 @@ def card_text(
         synthetic=synthetic,
         posed=any(image.view for image in public.images),
         kinds=[configuration["config_name"] for configuration in configurations[1:]],
-        splits=_table(["Split", "Images", "Objects", "Ignored regions", "Hard negatives"], splits),
+        splits=_table(headings, splits),
+        has_outlines=has_outlines(truth),
+        drawn_by=", ".join(f"{_escaped(name)} ({count:,})" for name, count in drawn_by.most_common()),
+        proposed_outlines=int((outline_states(public.labels) == "proposed").sum()),
         classes=_table(["`category`", "`category_id`", "Class", "Objects"], classes),
         category_ids=[category.id for category in public.categories],
         sources=_counts_in_words(Counter(public.images.column("source")), _SOURCES),

@@ -8,17 +8,25 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from yaop.arrays import Pixels
 from yaop.errors import require_extra
 from yaop.formats.labels.greying import greyed
+from yaop.formats.labels.mask_writer import class_mask
 from yaop.formats.labels.outgoing import export_images
 from yaop.formats.labels.pixel_outlines import polygons_of
 from yaop.formats.labels.shard_reading import CATEGORY_IDS_KEY
 from yaop.geometry.box_math import to_xywh
+from yaop.geometry.ring_joining import joined_ring
 from yaop.records.rows import Image, Label
 from yaop.records.table import Table, schema_of
 from yaop.records.truth import Truth, boxes_of
 
-_BOX_COLUMNS = ("objects", "ignored", "rejected")
+BOX_COLUMNS = ("objects", "ignored", "rejected")
+
+
+def has_outlines(truth: Truth) -> bool:
+    """Return whether any label has an accepted outline. Only then do the shards have columns for outlines."""
+    return any((boxes.has_outline & ~boxes.unmapped).any() for boxes in (truth.boxes, boxes_of(truth.rejected)))
 
 
 def shard_schema(truth: Truth) -> pa.Schema:
@@ -41,10 +49,13 @@ def shard_schema(truth: Truth) -> pa.Schema:
         "signs": List(text),
         "visible": number,
     }
+    outlined = has_outlines(truth)
+    box |= {"segmentation": List(List(number)), "outlined_by": text} if outlined else {}
     pose = Features.from_arrow_schema(pa.schema(schema_of(Image).field("view").type))
     features = Features(
         {"image": Picture(), "image_id": whole, "file_name": text, "width": whole, "height": whole}
-        | {column: {name: List(kind) for name, kind in box.items()} for column in _BOX_COLUMNS}
+        | {column: {name: List(kind) for name, kind in box.items()} for column in BOX_COLUMNS}
+        | ({"mask": Picture()} if outlined else {})
         | {"unmapped": text, "original_image": Picture()}
         | {"view_kind": text, "pose": dict(pose), "group": whole, "field_verified": Value("bool")}
         | {"source": text, "synthetic": Value("bool"), "licence": text, "credit": text}
@@ -61,10 +72,10 @@ class RowBuilder:
         self._truth = truth
         self._class_index = {category.id: index for index, category in enumerate(truth.categories)}
         crowd, unmapped = truth.boxes.crowd, truth.boxes.unmapped
-        images = export_images(truth) if unmapped.any() else []
-        self._partly_mapped = {image.id: image for image in images if image.unmapped is not None}
+        self._outlined = has_outlines(truth)
+        self._exported = {image.id: image for image in export_images(truth)} if unmapped.any() or self._outlined else {}
         tables = (truth.labels.where(~crowd), truth.labels.where(crowd & ~unmapped), truth.rejected)
-        self._boxes = {column: _by_image(labels) for column, labels in zip(_BOX_COLUMNS, tables, strict=True)}
+        self._boxes = {column: _by_image(labels) for column, labels in zip(BOX_COLUMNS, tables, strict=True)}
 
     def row(self, image: Image, kind: str | None, file: Path | None) -> dict[str, Any]:
         """Return an image's row. An unreviewed image has null for its boxes, so that it does not look empty.
@@ -73,7 +84,7 @@ class RowBuilder:
         """
         shown = _embedded(file.read_bytes()) if file else None
         original = unmapped = None
-        if (exported := self._partly_mapped.get(image.id)) and exported.unmapped is not None:
+        if (exported := self._exported.get(image.id)) and exported.unmapped is not None:
             unmapped = msgspec.json.encode(
                 {"type": "MultiPolygon", "coordinates": polygons_of(exported.unmapped)}
             ).decode()
@@ -81,7 +92,11 @@ class RowBuilder:
         boxes = {
             name: self._objects(found[image.id]) if image.reviewed else None for name, found in self._boxes.items()
         }
+        mask = None
+        if self._outlined and exported and image.width_px and image.height_px:
+            mask = _embedded(_png(class_mask(exported, self._truth.categories)))
         return boxes | {
+            "mask": mask,
             "image": shown,
             "unmapped": unmapped,
             "original_image": original,
@@ -104,6 +119,8 @@ class RowBuilder:
         labels = [label for label, _, _ in boxes]
         sites = [truth.sites.by_id.get(label.site_id) for label in labels]
         return {
+            "segmentation": list(map(_polygons, labels)),
+            "outlined_by": [label.outlined_by for label in labels],
             "id": [label.id for label in labels],
             "area": [area for _, _, area in boxes],
             "bbox": [bbox for _, bbox, _ in boxes],
@@ -116,6 +133,21 @@ class RowBuilder:
             "signs": [list(site.signs) if site else [] for site in sites],
             "visible": [label.visible for label in labels],
         }
+
+
+def _polygons(label: Label) -> list[list[float]] | None:
+    """Return a label's outline as COCO's polygons, which is the usual form on the Hub. Each part is one ring."""
+    import shapely
+
+    if label.outline is None:
+        return None
+    return [joined_ring(part).ravel().tolist() for part in shapely.get_parts(shapely.from_wkb(label.outline))]
+
+
+def _png(mask: Pixels) -> bytes:
+    import cv2
+
+    return cv2.imencode(".png", mask)[1].tobytes()
 
 
 def _embedded(data: bytes) -> dict[str, bytes | None]:

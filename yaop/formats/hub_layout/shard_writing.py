@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from yaop import atomic
-from yaop.formats.hub_layout.columns import RowBuilder, shard_schema
+from yaop.formats.hub_layout.columns import BOX_COLUMNS, RowBuilder, has_outlines, shard_schema
 from yaop.progress import track
 from yaop.records.rows import Image, ViewKind
 from yaop.records.truth import Truth
@@ -23,6 +23,8 @@ _UNPOSED = "unposed"
 # The Hub's viewer reads a whole row group to show one row, and asks for small ones where rows hold images.
 _GROUP_ROWS = 100
 _GROUP_BYTES = 32 << 20
+_COORDINATE_BYTES = 16
+"""An outline's coordinate counts as twice its size, which keeps a shard under the number of values that is read."""
 _SHARD_GROUPS = 16
 """A shard has at most this many row groups, which comes to about 512 MB."""
 
@@ -68,7 +70,9 @@ def _row_groups(rows: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]
     group, size = [], 0
     for row in rows:
         group.append(row)
-        size += sum(len(row[column]["bytes"]) for column in ("image", "original_image") if row[column])
+        size += sum(len(row[column]["bytes"]) for column in ("image", "original_image", "mask") if row.get(column))
+        outlines = (outline for column in BOX_COLUMNS for outline in (row[column] or {}).get("segmentation", ()))
+        size += _COORDINATE_BYTES * sum(len(ring) for outline in outlines for ring in outline or ())
         if len(group) == _GROUP_ROWS or size >= _GROUP_BYTES:
             yield group
             group, size = [], 0
@@ -87,17 +91,18 @@ def _configuration(name: str, parts: list[tuple[str, str]]) -> dict[str, Any]:
     }
 
 
-def card_header(configurations: list[dict[str, Any]], **metadata: Any) -> str:
+def card_header(truth: Truth, configurations: list[dict[str, Any]], **metadata: Any) -> str:
     """Return the YAML block that a dataset card starts with."""
     from huggingface_hub import DatasetCardData
 
-    header = DatasetCardData(task_categories=["object-detection"], configs=configurations, **metadata)
+    tasks = ["object-detection", *["image-segmentation"] * has_outlines(truth)]
+    header = DatasetCardData(task_categories=tasks, configs=configurations, **metadata)
     return f"---\n{header.to_yaml(line_break=chr(10))}\n---\n"
 
 
 def write_hub_layout(truth: Truth, folder: Path) -> int:
     """Write a folder that `load_dataset` reads, and return the number of images whose unmapped ground was greyed."""
     configurations = write_shards(truth, map(ShardImage.of, truth.images), truth.files.pixels_path, folder)
-    atomic.write_text(folder / "README.md", card_header(configurations))
+    atomic.write_text(folder / "README.md", card_header(truth, configurations))
     partly_mapped = truth.images.where(truth.images.has("id", truth.boxes.image_id[truth.boxes.unmapped]))
     return sum(truth.files.pixels_path(image) is not None for image in partly_mapped)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import pyarrow as pa
@@ -26,6 +26,9 @@ from yaop.formats.split_names import split_named
 from yaop.formats.text import read_text
 from yaop.records.rows import Split
 
+if TYPE_CHECKING:
+    from yaop.geometry.tracing import RunLengths
+
 CATEGORY_IDS_KEY = b"yaop.category_ids"
 """The key in a shard's metadata that holds the dataset's class ids. The `category` column counts from 0."""
 
@@ -38,6 +41,8 @@ class _Boxes(Struct):
     categories: list[int | str] | None = None
     label: list[int | str] | None = None
     area: list[float | None] | None = None
+    segmentation: Any = None
+    """For each box, COCO's polygons or run lengths. Other sets may have anything under this name."""
 
 
 class _MultiPolygon(Struct):
@@ -154,7 +159,34 @@ def _pixel_reader() -> Callable[[str, int, str, int], bytes]:
     return pixels
 
 
-def _add_boxes(collector: LabelCollector, boxes: _Boxes, names: list[str], place: str, *, crowd: bool) -> None:
+def _outlines(boxes: _Boxes, row: _Row, place: str, notes: ConversionNotes) -> "list[bytes | RunLengths | None]":
+    """Return the outline of each box. One that is in none of COCO's forms is noted and left out."""
+    found: list[bytes | RunLengths | None] = [None] * len(boxes.bbox)
+    if not boxes.segmentation:
+        return found
+    from yaop.formats.labels.coco_segmentations import SegmentationError, read_segmentation
+
+    unread = "Segmentations that are neither polygons nor run lengths, so only their boxes were kept"
+    if not isinstance(boxes.segmentation, list) or len(boxes.segmentation) != len(found):
+        notes.add(unread, place, len(found))
+        return found
+    for index, segmentation in enumerate(boxes.segmentation):
+        own_place = f"{place}, box {index + 1}"
+        try:
+            outline = read_segmentation(segmentation, own_place, notes)
+        except SegmentationError:
+            notes.add(unread, own_place)
+            continue
+        if isinstance(outline, dict) and row.width and outline["size"] != [row.height, row.width]:
+            notes.add("Masks whose size is not their image's, so only their boxes were kept", own_place)
+        else:
+            found[index] = outline
+    return found
+
+
+def _add_boxes(
+    collector: LabelCollector, boxes: _Boxes, row: _Row, names: list[str], place: str, *, crowd: bool
+) -> None:
     classes = boxes.category or boxes.categories or boxes.label or []
     areas = boxes.area or [None] * len(boxes.bbox)
     if not len(boxes.bbox) == len(classes) == len(areas):
@@ -162,7 +194,8 @@ def _add_boxes(collector: LabelCollector, boxes: _Boxes, names: list[str], place
             f"{place} has {counted(len(boxes.bbox), 'box', 'boxes')}, but not as many classes or areas. "
             "Export the file again."
         )
-    for (x, y, width, height), named, area in zip(boxes.bbox, classes, areas, strict=True):
+    outlines = _outlines(boxes, row, place, collector.notes)
+    for (x, y, width, height), named, area, outline in zip(boxes.bbox, classes, areas, outlines, strict=True):
         if isinstance(named, int) and names and not 0 <= named < len(names):
             raise InputError(
                 f"{place} has the class number {named}, but the shard names only 0 to {len(names) - 1}. "
@@ -170,7 +203,7 @@ def _add_boxes(collector: LabelCollector, boxes: _Boxes, names: list[str], place
             )
         name = names[named] if isinstance(named, int) and names else str(named)
         own_area = math.nan if area is None or math.isclose(area, width * height) else area
-        collector.add_box(name, (x, y, x + width, y + height), place, crowd=crowd, area=own_area)
+        collector.add_box(name, (x, y, x + width, y + height), place, crowd=crowd, area=own_area, outline=outline)
 
 
 def _require_xywh(found: LabelSet, source: Path) -> None:
@@ -208,7 +241,7 @@ def _card_licence(tree: SourceTree, notes: ConversionNotes) -> str | None:
     return _licence_names(header.get("license_name")) or _licence_names(header.get("license"))
 
 
-def read_hub_layout(tree: SourceTree, paths: list[str], notes: ConversionNotes) -> LabelSet:
+def read_hub_layout(tree: SourceTree, paths: list[str], notes: ConversionNotes, *, outlines: bool = True) -> LabelSet:
     """Read shards or `metadata.jsonl` files. A row whose `objects` is null is not yet labelled."""
     classes = {path: _classes(tree.files[path]) for path in with_suffix(paths, [".parquet"])}
     collector = LabelCollector(notes, list(dict.fromkeys(name for names, _ in classes.values() for name in names)))
@@ -229,7 +262,8 @@ def read_hub_layout(tree: SourceTree, paths: list[str], notes: ConversionNotes) 
             collector.entries.append(entry)
             for boxes, crowd in ((row.objects, False), (row.ignored, True)):
                 if boxes:
-                    _add_boxes(collector, boxes, classes[path][0] if path in classes else [], place, crowd=crowd)
+                    boxes.segmentation = boxes.segmentation if outlines else None
+                    _add_boxes(collector, boxes, row, classes[path][0] if path in classes else [], place, crowd=crowd)
     if "yaop/release.json" in tree.files:
         notes.add("Releases whose poses, sites and visits were not read (use `yaop dataset pull`)", tree.source)
     found = collector.finish(listed=True)
