@@ -1,7 +1,7 @@
 """Projecting sites on the ground into a dataset's images, and labels in the images back to the ground."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import chain
 
@@ -123,13 +123,25 @@ class Projector:
             return None
         return np.asarray(read_pixels(path).max(axis=2) > _BLACK)
 
-    def showings(
-        self, outlines: Mapping[str, BaseGeometry], image_ids: Collection[int] | None = None, *, traced: bool = False
-    ) -> list[Showing]:
-        """Return every appearance of the outlines, in all the images or only in those with `image_ids`.
+    def showings_in(self, image: Image, outlines: Mapping[str, BaseGeometry], *, traced: bool = False) -> list[Showing]:
+        """Return the appearances of the outlines in one image that has a camera.
 
         With `traced`, each also has its visible outline, which takes more rays than the box.
         """
+        sight, mask = self.sight(image), self.imagery_mask(image)
+        assert sight
+        has_imagery = None if mask is None else partial(_at_positions, mask)
+        no_gap = partial(_at_positions, ~without_shadows(~mask)) if traced and mask is not None else None
+        return [
+            Showing(image, key, seen, visible_outline(sight, outline, seen, no_gap) if traced else None)
+            for key, outline in outlines.items()
+            if (seen := appearance(sight, self._draped(sight.surface, outline), has_imagery))
+        ]
+
+    def showings(
+        self, outlines: Mapping[str, BaseGeometry], image_ids: Collection[int] | None = None, *, traced: bool = False
+    ) -> list[Showing]:
+        """Return every appearance of the outlines, in all the images or only in those with `image_ids`."""
         keys, shapes = list(outlines), list(outlines.values())
         pairs = [pair for pair in self.images_near(shapes) if image_ids is None or pair[0].id in image_ids]
         # Neighbouring images are processed together, so that their terrain and draped outlines are still cached.
@@ -137,18 +149,7 @@ class Projector:
 
         def project(pair: tuple[Image, list[int]]) -> list[Showing]:
             image, near = pair
-            sight, mask = self.sight(image), self.imagery_mask(image)
-            assert sight
-            has_imagery = None if mask is None else partial(_at_positions, mask)
-            seen = [appearance(sight, self._draped(sight.surface, shapes[index]), has_imagery) for index in near]
-            found = [Showing(image, keys[index], one) for index, one in zip(near, seen, strict=True) if one]
-            if not (traced and found):
-                return found
-            no_gap = None if mask is None else partial(_at_positions, ~without_shadows(~mask))
-            return [
-                replace(one, outline_px=visible_outline(sight, outlines[one.key], one.appearance, no_gap))
-                for one in found
-            ]
+            return self.showings_in(image, {keys[index]: shapes[index] for index in near}, traced=traced)
 
         batches = [pairs[first : first + _BATCH] for first in range(0, len(pairs), _BATCH)]
         found = (some for batch in track(batches, "Projecting sites") for some in in_threads(project, batch))

@@ -3,19 +3,18 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 import shapely
 from msgspec.structs import replace
-from shapely.geometry.base import BaseGeometry
 
-from yaop.arrays import Floats
 from yaop.dataset.projection import Projector, off_terrain
-from yaop.dataset.site_labels import SAME_IOU, outline_inside, outlines_of, project_sites
+from yaop.dataset.site_finding import SiteFinder, points_of, site_for  # noqa: F401
+from yaop.dataset.site_labels import SAME_IOU, outline_inside, project_sites
 from yaop.dataset.site_shapes import (
     CastLabel,
     Trust,
+    best_first,
     cast_label,
     is_cut,
     label_trust,
@@ -25,10 +24,8 @@ from yaop.dataset.site_shapes import (
 )
 from yaop.dataset.store import Dataset
 from yaop.errors import InputError
-from yaop.geometry.box_math import covered, iou
-from yaop.geometry.outlines import appearance, drape
-from yaop.records.class_names import class_key
-from yaop.records.rows import Image, Label, Site, stable_id
+from yaop.geometry.box_math import iou
+from yaop.records.rows import Label, Site
 from yaop.records.table import Table
 from yaop.records.truth import boxes_of
 
@@ -54,115 +51,12 @@ class Placed:
     """The number of labels that were added, changed or removed."""
 
 
-def site_for(label: Label, image: Image, category: str) -> Site:
-    """Return a new site for a box that has none.
-
-    Until someone outlines or visits it, the site only describes the box, and the box stays ground truth under every
-    rule.
-    """
-    tag = f"{stable_id('site', label.id):013x}"[-8:]
-    return Site(id=f"drawn-{tag}", name=f"{image.name} {tag}", origin="described", category=category)
-
-
-def points_of(sites: Table[Site]) -> dict[str, BaseGeometry]:
-    """Return the point of each site that has no outline yet, and therefore no projected boxes, by site id."""
-    sites = sites.where(~sites.has("withdrawn", [True]))
-    shapes = shapely.from_wkb(sites.column("geometry"))
-    points = shapely.get_dimensions(shapes) == 0
-    return dict(zip(sites.column("id")[points], shapes[points], strict=True))
-
-
-def _corners(label: Label) -> Floats:
-    return np.array([label.x1, label.y1, label.x2, label.y2])
-
-
-class SiteFinder:
-    """Finds the site that a label shows, among a dataset's sites and those that earlier labels have made."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        self.dataset = dataset
-        self.sites = dict(dataset.sites.by_id)
-        self._points, self._outlines = points_of(dataset.sites), outlines_of(dataset.sites)
-        labels = dataset.labels
-        drawn = labels.where(~labels.has("origin", ["projected"]) & labels.has("state", ["accepted"]))
-        self._labels = defaultdict[str | None, list[Label]](list)
-        for label in drawn.where(~drawn.has("site_id", [None])):
-            self._labels[label.site_id].append(label)
-
-    def labels_of(self, site_id: str) -> list[Label]:
-        """Return the accepted labels of a site that were not projected from it."""
-        return self._labels[site_id]
-
-    def _likeness(self, cast: CastLabel, site_id: str) -> float:
-        """Return how well a label fits a site's outline, as an IoU on the ground or else of their boxes in its view."""
-        outline = self._outlines[site_id]
-        shared = (cast.ground & outline).area
-        on_ground = shared / (cast.ground.area + outline.area - shared)
-        if on_ground >= SAME_IOU or not (seen := appearance(cast.sight, drape(cast.sight.surface, outline))):
-            return on_ground
-        # An outline that so far comes only from views which cut it may be a small part of the landslide.
-        images, labels = self.dataset.images.by_id, self._labels[site_id]
-        all_cut = labels and all(is_cut(label, images[label.image_id]) for label in labels)
-        partial = all_cut and site_trust(self.sites[site_id]) != Trust.INVENTORY
-        return max(on_ground, float((covered if partial else iou)(np.array(seen.box), _corners(cast.label))))
-
-    def outlined_at(self, cast: CastLabel) -> list[str]:
-        """Return the ids of the sites of a label's class whose outline is much the same as its own, the best first."""
-        name, ids = class_key(self.dataset.categories.by_id[cast.label.category_id].name), list(self._outlines)
-        near = compress(ids, shapely.intersects(cast.ground, list(self._outlines.values())))
-        likeness = {site: self._likeness(cast, site) for site in near if class_key(self.sites[site].category) == name}
-        return sorted((site for site in likeness if likeness[site] >= SAME_IOU), key=lambda site: -likeness[site])
-
-    def sites_at(self, cast: CastLabel) -> list[str]:
-        """Return the ids of the sites that a label may show, the most likely first."""
-        label, image = cast.label, cast.image
-        there = list(compress(self._points, shapely.covers(cast.ground, list(self._points.values()))))
-        aimed_at = self.sites.get(image.view.target) if image.view else None
-        centred = label.x1 <= image.width_px / 2 <= label.x2 and label.y1 <= image.height_px / 2 <= label.y2
-        # An image shows other landslides too, so only a box in the middle or on its point means the camera's site.
-        if aimed_at and not aimed_at.withdrawn and (aimed_at.id in there or (centred and not there)):
-            there = [aimed_at.id]
-        return self.outlined_at(cast) + there
-
-    def new_site(self, label: Label) -> Site:
-        """Return a site for this label alone. It is the same one each time."""
-        category = self.dataset.categories.by_id[label.category_id].name
-        site = site_for(label, self.dataset.images.by_id[label.image_id], category)
-        return self.sites.get(site.id, site)
-
-    def _may_join(self, cast: CastLabel, site_id: str) -> bool:
-        """Return whether a label may join a site unasked. A site has one label in each image."""
-        if any(other.image_id == cast.image.id for other in self._labels[site_id]):
-            return False
-        # A small landslide in the middle of a view must not take the place of the camera's site, if that has a shape.
-        least = SAME_IOU if site_trust(self.sites[site_id]) == Trust.INVENTORY else SAME_IOU / 2
-        return site_id not in self._outlines or self._likeness(cast, site_id) >= least
-
-    def join(self, cast: CastLabel) -> CastLabel:
-        """Return a label with its own site, or else the one at its place, or else a new one."""
-        label = cast.label
-        if label.site_id is None:
-            found = (self.sites[site_id] for site_id in self.sites_at(cast) if self._may_join(cast, site_id))
-            site = next(found, None) or self.new_site(label)
-            label, self.sites[site.id] = replace(label, site_id=site.id), site
-            self._labels[site.id].append(label)
-        assert label.site_id
-        self._outlines.setdefault(label.site_id, cast.ground)
-        return CastLabel(label, cast.image, cast.sight, cast.ground)
-
-
-def _best_first(cast: CastLabel) -> tuple[float, ...]:
-    """Order labels by trust, then whole before cut, and then by how steeply they look down, which hides least."""
-    tilt = cast.sight.camera.view.tilt
-    return -label_trust(cast.label), is_cut(cast.label, cast.image), tilt, cast.label.id
-
-
-def _shows_site_outline(projector: Projector, site: Site, label: Label) -> bool:
+def _shows_site_outline(projector: Projector, site: Site, cast: CastLabel) -> bool:
     """Return whether a label's outline was projected from its site. Casting it back would only blur the site."""
-    if site_trust(site) <= Trust.BOX or site.geometry is None or label.outline is None:
+    if site_trust(site) <= Trust.BOX or site.geometry is None or cast.label.outline is None:
         return False
-    showings = projector.showings({site.id: shapely.from_wkb(site.geometry)}, [label.image_id], traced=True)
-    return any(outline_inside(label, showing) == label.outline for showing in showings)
+    showings = projector.showings_in(cast.image, {site.id: shapely.from_wkb(site.geometry)}, traced=True)
+    return any(outline_inside(cast.label, showing) == cast.label.outline for showing in showings)
 
 
 def _reshaped(
@@ -170,13 +64,13 @@ def _reshaped(
 ) -> Site:
     """Return a site with the outline that these labels give it. Its `earlier` labels may complete that outline."""
     trust, fresh = site_trust(site), []
-    for cast in sorted(casts, key=_best_first):
+    for cast in sorted(casts, key=best_first):
         label = cast.label
         # A projected label, or a box that the frame cuts, replaces only a shape that is trusted less than its own.
         weak = label.origin == "projected" or (label_trust(label) == Trust.BOX and is_cut(label, cast.image))
         if not overwrite and label_trust(label) < trust + weak:
             continue
-        if overwrite or not _shows_site_outline(projector, site, label):
+        if overwrite or not _shows_site_outline(projector, site, cast):
             fresh.append(cast)
         elif not fresh and label_trust(label) > trust:
             return with_trust_of(site, label)
@@ -186,7 +80,7 @@ def _reshaped(
     if label_trust(best.label) > Trust.BOX and is_cut(best.label, best.image):
         rest = (cast_label(projector, label) for label in earlier if label.id not in {one.label.id for one in casts})
         others = [one for one in (*casts, *rest) if one and one is not best and label_trust(one.label) > Trust.BOX]
-    return with_outline(site, best, sorted(others, key=_best_first))
+    return with_outline(site, best, sorted(others, key=best_first))
 
 
 def _link_existing_boxes(dataset: Dataset, proposals: list[Label]) -> list[Label]:
@@ -197,7 +91,7 @@ def _link_existing_boxes(dataset: Dataset, proposals: list[Label]) -> list[Label
     images, linked = set(free.column("image_id").tolist()), dict[int, Label]()
     for proposal in (one for one in proposals if one.image_id in images):
         near = free.where(free.has("image_id", [proposal.image_id]) & free.has("category_id", [proposal.category_id]))
-        overlaps = iou(boxes_of(near).xyxy, _corners(proposal))
+        overlaps = iou(boxes_of(near).xyxy, np.array([proposal.x1, proposal.y1, proposal.x2, proposal.y2]))
         if overlaps.max(initial=0) >= SAME_IOU:
             linked[proposal.id] = replace(near.rows[int(overlaps.argmax())], site_id=proposal.site_id)
             free = free.without([linked[proposal.id].id])
@@ -244,10 +138,10 @@ def place_labels(dataset: Dataset, label_ids: Collection[int], *, overwrite: boo
     casts, unplaced = _cast_all(projector, label_ids)
     if not casts:
         return Placed({}, 0, [], 0, 0, 0, unplaced, 0)
-    finder, by_site = SiteFinder(dataset), defaultdict[str, list[CastLabel]](list)
-    for cast in map(finder.join, sorted(casts, key=_best_first)):
+    finder, by_site = SiteFinder(projector), defaultdict[str, list[CastLabel]](list)
+    for cast in finder.joined(casts):
         by_site[cast.label.site_id or ""].append(cast)
-    sites = [_reshaped(projector, finder.sites[x], own, finder.labels_of(x), overwrite) for x, own in by_site.items()]
+    sites = [_reshaped(projector, finder.sites[x], own, finder.labels[x], overwrite) for x, own in by_site.items()]
     outlined = [site.id for site in sites if site != dataset.sites.by_id.get(site.id)]
     new_sites = len(by_site.keys() - dataset.sites.by_id.keys())
     joined = [cast.label for own in by_site.values() for cast in own]

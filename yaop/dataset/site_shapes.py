@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 import shapely
@@ -13,7 +14,7 @@ from yaop.arrays import Bools, Floats
 from yaop.dataset.projection import Projector
 from yaop.dataset.site_labels import ELLIPSE
 from yaop.geometry.box_casting import ellipse_in, ground_outlines
-from yaop.geometry.frame import LocalFrame, to_wkb
+from yaop.geometry.frame import to_wkb
 from yaop.geometry.mending import areas_of
 from yaop.geometry.sampling import sampled_region
 from yaop.geometry.sight import Sight
@@ -64,6 +65,18 @@ def is_cut(label: Label, image: Image) -> bool:
     return min(label.x1, label.y1, image.width_px - label.x2, image.height_px - label.y2) < _AT_EDGE_PX
 
 
+def _seen_around(ground: BaseGeometry, sights: Sequence[Sight], rim_cells: int) -> BaseGeometry:
+    """Return what any of the cameras sees in the bounds of some ground, grown or shrunk by a rim of grid cells."""
+
+    def seen(places: Floats) -> Bools:
+        return np.asarray(np.any([sight.sees(places[..., 0], places[..., 1]) for sight in sights], axis=0))
+
+    west, south, east, north = ground.bounds
+    cell = max(east - west, north - south) / _CELLS_ACROSS
+    around = west - 4 * cell, south - 4 * cell, east + 4 * cell, north + 4 * cell
+    return sampled_region(seen, around, cell).buffer(rim_cells * cell, quad_segs=2)
+
+
 @dataclass(frozen=True, eq=False)
 class CastLabel:
     """A label together with the ground that it shows, in degrees."""
@@ -72,6 +85,11 @@ class CastLabel:
     image: Image
     sight: Sight
     ground: BaseGeometry
+
+    @cached_property
+    def visible_ground(self) -> BaseGeometry:
+        """The ground without its hidden middle. That may belong to a neighbour, so it is not added to other views."""
+        return areas_of(self.ground & _seen_around(self.ground, [self.sight], 1))
 
 
 def cast_label(projector: Projector, label: Label) -> CastLabel | None:
@@ -85,17 +103,10 @@ def cast_label(projector: Projector, label: Label) -> CastLabel | None:
     return None if ground is None else CastLabel(label, image, sight, ground)
 
 
-def _unseen_pieces(frame: LocalFrame, ground: BaseGeometry, sights: Sequence[Sight]) -> BaseGeometry:
-    """Return the ground, in the frame's metres, that none of the cameras sees, with a rim that overlaps the rest."""
-
-    def seen(places: Floats) -> Bools:
-        lon, lat = frame.offset(places[..., 0], places[..., 1])
-        return np.asarray(np.any([sight.sees(lon, lat) for sight in sights], axis=0))
-
-    west, south, east, north = ground.bounds
-    cell = max(east - west, north - south) / _CELLS_ACROSS
-    around = west - 4 * cell, south - 4 * cell, east + 4 * cell, north + 4 * cell
-    return ground - sampled_region(seen, around, cell).buffer(-2 * cell)
+def best_first(cast: CastLabel) -> tuple[float, ...]:
+    """Order labels by trust, then whole before cut, and then by how steeply they look down, which hides least."""
+    tilt = cast.sight.camera.view.tilt
+    return -label_trust(cast.label), is_cut(cast.label, cast.image), tilt, cast.label.id
 
 
 def with_outline(site: Site, best: CastLabel, others: Sequence[CastLabel]) -> Site:
@@ -103,19 +114,23 @@ def with_outline(site: Site, best: CastLabel, others: Sequence[CastLabel]) -> Si
 
     Each adds only the ground that the views before it cannot see. The result is trusted as its weakest part is.
     """
-    frame = LocalFrame(best.ground.centroid.x, best.ground.centroid.y)
-    whole, used = shapely.make_valid(frame.in_metres(best.ground), method="structure"), [best]
-    for other in others:
-        if not is_cut(used[-1].label, used[-1].image) and len(used) > 1:
-            break
-        ground = shapely.make_valid(frame.in_metres(other.ground), method="structure")
-        pieces = shapely.get_parts(_unseen_pieces(frame, ground, [one.sight for one in used]))
+    whole, used, waiting = best.ground, [best], list(others)
+    # A view of the far end waits until the outline has grown to reach it.
+    while is_cut(used[-1].label, used[-1].image) and (
+        other := next((one for one in waiting if one.ground.intersects(whole)), None)
+    ):
+        waiting.remove(other)
+        # The rim makes each new piece overlap the outline, so that no seam is left between them.
+        unseen = other.ground - _seen_around(other.ground, [one.sight for one in used], -2)
+        if unseen.area < _LEAST_ADDITION * whole.area:
+            continue
+        pieces = shapely.get_parts(unseen & other.visible_ground)
         pieces = pieces[(shapely.area(pieces) >= _LEAST_ADDITION * whole.area) & shapely.intersects(pieces, whole)]
         if len(pieces):
             whole = areas_of(shapely.union_all([whole, *pieces]))
             used.append(other)
     weakest = min((one.label for one in used), key=label_trust)
-    return with_trust_of(replace(site, geometry=to_wkb(frame.in_degrees(whole))), weakest)
+    return with_trust_of(replace(site, geometry=to_wkb(whole)), weakest)
 
 
 def with_trust_of(site: Site, label: Label) -> Site:

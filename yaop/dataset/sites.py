@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import get_args
 
+import msgspec
 import shapely
 from msgspec.structs import replace
 
@@ -67,6 +68,15 @@ class SitesAdded:
     """Boxes that a person drew or accepted, and to which this run proposed their site's outline."""
 
 
+def _came_back(new: Site, old: Site | None) -> bool:
+    """Return whether a site that was drawn or found in the dataset is listed unchanged, as by `export-sites`."""
+    return old is not None and old.origin in ("drawn", "model") and new.geometry == old.geometry
+
+
+def _attributes_as_text(site: Site) -> dict[str, str]:
+    return {name: str(value) for name, value in msgspec.json.decode(site.attributes or "{}").items()}
+
+
 def _merged(new: Site, old: Site | None, inventory: Inventory) -> Site:
     """Return the inventory's site, with its empty fields filled from the site that the dataset had."""
     if old is None:
@@ -77,8 +87,13 @@ def _merged(new: Site, old: Site | None, inventory: Inventory) -> Site:
         if old.origin == "drawn":
             # An outline that was cast from one view is less exact, so its boxes in other views stay proposals.
             inherited["origin"] = old.origin
+    elif _came_back(new, old):
+        inherited["origin"] = old.origin
     else:
         inherited |= {"outlined_by": None, "outline_accepted": None}
+    # KML and CSV files hold a number as text, which is no change to it.
+    if _attributes_as_text(new) == _attributes_as_text(old):
+        inherited["attributes"] = old.attributes
     records = tuple(sorted({*(old.inventories or ()), inventory.record}))
     return replace(new, **inherited | {"category": old.category, "withdrawn": None, "inventories": records})
 
@@ -167,11 +182,15 @@ def add_sites(
         new_ids = ids - set(edited.sites.where(~edited.sites.has("withdrawn", [True])).column("id"))
         absent = absent_sites(source, sites, edited.sites, missing)
         known = edited.sites.upsert(absent.updated)
+        # Listing a drawn or found site as it is does not vouch for it, so it reviews no image.
+        vouched = {site.id for site in sites if not _came_back(site, known.by_id.get(site.id))}
         edited.sites = known.upsert(_merged(site, known.by_id.get(site.id), source) for site in sites)
         removed_labels, waiting_labels = withdraw_sites(edited, absent.deleted)
         drawn = ids & set(edited.sites.where(edited.sites.has("origin", ["drawn"])).column("id"))
-        projected = project_sites(edited, ids - drawn, min_visible=min_visible)
-        review = review_images(edited, ids, new_ids, auto_reviewed, bounded=mapped is not None, min_visible=min_visible)
+        projected = project_sites(edited, vouched - drawn, min_visible=min_visible)
+        review = review_images(
+            edited, vouched, new_ids, auto_reviewed, bounded=mapped is not None, min_visible=min_visible
+        )
         outlined = ids & outlines_of(edited.sites).keys()
         unseen = outlined - set(edited.labels.column("site_id"))
         without_dem = int(off_terrain(edited).sum())

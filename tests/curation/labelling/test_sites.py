@@ -9,7 +9,7 @@ from tests.builders import make_dataset
 from tests.capture.scenes import degrees, outline, rendered_dataset
 from yaop.curation.label_boxes import corners_of
 from yaop.curation.labelling.proposals import accept_proposals
-from yaop.curation.labelling.site_editing import outline_site, record_visit, remove_site
+from yaop.curation.labelling.site_editing import outline_site, outline_site_in, record_visit, remove_site
 from yaop.curation.undoing import undo_last_action
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import open_dataset
@@ -166,3 +166,23 @@ def test_a_removed_site_loses_its_boxes_and_keeps_its_visits(surveyed, tmp_path)
     assert (true_boxes(dataset), dataset.visits.rows) == ({}, before.visits.rows)
     undo_last_action(folder)
     assert open_dataset(folder).hash == before.hash
+
+
+def test_outlining_in_memory_counts_the_labels_that_would_change(folder, surveyed):
+    draw(folder, surveyed, "plain_0_45")
+    draw(folder, surveyed, "plain_0_0", 2)
+    before = open_dataset(folder)
+    preview = outline_site_in(open_dataset(folder), 1)
+    assert open_dataset(folder).hash == before.hash
+    assert outline_site(folder, 1) == preview
+    assert preview.changed == len(set(open_dataset(folder).labels) - set(before.labels)) == preview.proposed + 2
+
+
+def test_an_ellipse_does_not_replace_a_persons_outline_unasked(folder, surveyed):
+    drawn = draw(folder, surveyed, "plain_0_45")
+    with edit_dataset(folder) as dataset:
+        dataset.labels = dataset.labels.upsert([replace(drawn, outline=true_boxes(surveyed)["plain_0_45"].outline)])
+    outline_site(folder, 1)
+    draw(folder, surveyed, "plain_0_0", 2)
+    with pytest.raises(InputError, match="that a person drew or accepted"):
+        outline_site(folder, 2)

@@ -15,7 +15,8 @@ from yaop.curation.rule_notes import warn_of_unchosen_rule
 from yaop.curation.undoing import undoable_edit
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.projection import Projector
-from yaop.dataset.site_placing import SiteFinder, count_changed, place_labels
+from yaop.dataset.site_finding import SiteFinder
+from yaop.dataset.site_placing import count_changed, place_labels
 from yaop.dataset.site_removal import withdraw_sites
 from yaop.dataset.site_shapes import CastLabel, Trust, cast_label, label_trust, site_trust
 from yaop.dataset.store import Dataset
@@ -84,7 +85,7 @@ def record_visit(
             site_id = site_named(dataset, subject).id
         else:
             label = _label(dataset, subject)
-            site_id = label.site_id or _link(dataset, label, SiteFinder(dataset).new_site(label))
+            site_id = label.site_id or _link(dataset, label, SiteFinder(Projector(dataset)).new_site(label))
         visit = Visit(
             id="",
             site_id=site_id,
@@ -163,14 +164,15 @@ def outline_site_in(
     if new and site is not None:
         raise InputError("a box outlines one site. Name a site or ask for a new one, but not both.")
     box, before = replace(_label(dataset, label), state="accepted"), dataset.labels
-    if (cast := cast_label(Projector(dataset), box)) is None:
+    projector = Projector(dataset)
+    if (cast := cast_label(projector, box)) is None:
         image = dataset.images.by_id[box.image_id]
         cause = "the box shows no ground" if image.view else "the image has no camera"
         raise InputError(
             f"{image.name}: {cause}, so the box cannot be cast onto the terrain. "
             "Use a view of the same ground that has terrain."
         )
-    finder = SiteFinder(dataset)
+    finder = SiteFinder(projector)
     if site is not None:
         old = site_named(dataset, site)
     else:
