@@ -30,8 +30,8 @@ ScoreOption = Annotated[
     float | None, Option("--min-score", help="Choose a model's boxes with at least this confidence.")
 ]
 ShapesOption = Annotated[
-    Literal["boxes", "outlines"] | None,
-    Option("--shapes", help="Choose only the proposed boxes, or only the proposed outlines.", show_default="both"),
+    Literal["boxes", "outlines", "ellipses"] | None,
+    Option("--shapes", help="Choose only one kind of proposal. Ellipses are accepted only if you name them here."),
 ]
 
 
@@ -69,6 +69,7 @@ def outline(
 ) -> None:
     """Propose an outline for each accepted box that has none. No box moves, and Ctrl-C keeps the work so far."""
     from yaop.curation.labelling import outline_proposals
+    from yaop.dataset.site_labels import ELLIPSE
 
     done = outline_proposals.outline(folder, split=split, images=images, sam=sam, device=device)
     counts = {
@@ -85,7 +86,7 @@ def outline(
         f"Proposed {counted(done.proposed, 'outline')}" + (f" ({done.outlined_by})." if done.outlined_by else "."),
         *(f"{text}: {count:,}." for text, count in counts.items() if count),
         "Check them with `yaop label`, or accept them with `yaop proposals accept DATASET --shapes outlines`."
-        if done.proposed + done.from_sites
+        if done.from_sites or done.outlined_by not in (None, ELLIPSE)
         else "",
     )
 

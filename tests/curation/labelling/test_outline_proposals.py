@@ -125,8 +125,8 @@ def test_without_models_ellipses_are_proposed_and_are_accepted_only_by_name(cli,
     label = labels(folder)[FIRST]
     assert shapely.from_wkb(label.outline).area / shapely.box(*corners_of(label)).area == pytest.approx(0.785, abs=0.01)
     assert yaop.outline(folder).already_outlined == 6
-    assert "Did not accept 6 ellipses" in cli("proposals", "accept", folder).err
-    assert yaop.accept_proposals(folder, images=["img-000.jpg"], shapes="outlines").outlines == 1
+    assert "Did not accept 6 ellipses" in cli("proposals", "accept", folder, "--shapes", "outlines").err
+    assert yaop.accept_proposals(folder, images=["img-000.jpg"], shapes="ellipses").outlines == 1
     monkeypatch.setattr(outline_proposals, "outline_assistant", lambda *_: Triangles())
     assert yaop.outline(folder).proposed == 5
 

@@ -72,7 +72,7 @@ class Settled:
     held_back: int
     """The number of labels in val and test whose box or outline is a model's, and was therefore not accepted."""
     ellipses_left: int
-    """The number of ellipses that were not accepted, because outlines were not asked for by name."""
+    """The number of ellipses that were not accepted, because ellipses were not asked for by name."""
 
 
 def _require_score(min_score: float | None) -> None:
@@ -162,7 +162,7 @@ class Choice(TypedDict, total=False):
     split: str | None
     origin: LabelOrigin | None
     min_score: float | None
-    shapes: Literal["boxes", "outlines"] | None
+    shapes: Literal["boxes", "outlines", "ellipses"] | None
 
 
 def _chosen(dataset: Dataset, choice: Choice) -> Bools:
@@ -220,15 +220,17 @@ def settle_in(dataset: Dataset, state: LabelState, choice: Choice, *, unseen: bo
     # A misspelt condition would otherwise choose every proposal.
     if unknown := choice.keys() - Choice.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    if (shapes := choice.get("shapes")) not in (None, "boxes", "outlines"):
-        raise InputError(f'--shapes is "{shapes}". Choose boxes or outlines, or leave it out to choose both.')
+    if (shapes := choice.get("shapes")) not in (None, "boxes", "outlines", "ellipses"):
+        raise InputError(f'--shapes is "{shapes}". Choose boxes, outlines or ellipses, or leave it out.')
     labels, chosen = dataset.labels, _chosen(dataset, choice)
-    boxes = chosen & labels.has("state", ["proposed"]) & (shapes != "outlines")
+    boxes = chosen & labels.has("state", ["proposed"]) & (shapes in (None, "boxes"))
     outlines = chosen & _proposed_outlines(labels) & (shapes != "boxes")
+    if shapes == "ellipses":
+        outlines &= labels.has("outlined_by", [ELLIPSE])
     held_back = ellipses = np.zeros(len(labels), bool)
     if state == "accepted":
         outlines &= boxes | labels.has("state", ["accepted"])
-        ellipses = outlines & labels.has("outlined_by", [ELLIPSE]) & (shapes != "outlines")
+        ellipses = outlines & labels.has("outlined_by", [ELLIPSE]) & (shapes != "ellipses")
         outlines &= ~ellipses
         held_out = labels.has("image_id", dataset.images.column("id")[dataset.images.has("split", HELD_OUT)]) & unseen
         held_boxes = held_out & boxes & labels.has("origin", ["model"])
@@ -263,7 +265,7 @@ def accept_proposals(folder: str | os.PathLike[str], *, unseen: bool = False, **
     `origin`, `shapes` ("boxes" or "outlines") and `min_score`, which a box with no score, such as a projected one,
     does not meet. A model's boxes and outlines in val and test are taken only if one of the first four is given, and
     never with `unseen`, which says that nobody has looked at the chosen labels one by one. An ellipse is taken only
-    with `shapes="outlines"`, because it is only an estimate.
+    with `shapes="ellipses"`, because it is only an estimate.
     """
     unnamed = all(choice.get(name) is None for name in ("labels", "images", "sites", "split"))
     with undoable_edit(folder, "Accept proposals") as dataset:
@@ -278,7 +280,7 @@ def accept_proposals(folder: str | os.PathLike[str], *, unseen: bool = False, **
     if settled.ellipses_left and not settled.labels:
         log.warning(
             f"Did not accept {counted(settled.ellipses_left, 'ellipse')}, because an ellipse is only an estimate of an "
-            "outline. Give --shapes outlines to accept ellipses too."
+            "outline. Give --shapes ellipses to accept them anyway."
         )
     return settled
 
