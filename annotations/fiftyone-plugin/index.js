@@ -107,7 +107,7 @@
       if (!read(state.isModalActive)) return { filters: [read(state.filters), read(state.attributeVisibility)] };
       const filters = [read(state.modalFilters), read(state.modalAttributeVisibility)];
       const hidden = Object.keys(read(state.hiddenLabels));
-      // Annotate keeps its selection from plugins, but its editor prints the box's id.
+      // Annotate keeps its selection from plugins, but its editor prints the id of the box or outline.
       const caption = [...document.querySelectorAll("#modal p")].find((each) => each.textContent === "id:");
       const editing = annotating ? caption?.nextSibling.textContent : undefined;
       return { filters, hidden, editing, sample: (await snapshot.getPromise(state.modalSample)).sample._id };
@@ -143,8 +143,13 @@
     useAllViews();
     useKeptFilters();
     useScreenReport();
-    // The header would put yaop's buttons side by side with no gap.
-    const styles = { "[class*=iconContainer] .material-icons": { margin: "0 5px" } };
+    const styles = {
+      // The header would put yaop's buttons side by side with no gap.
+      "[class*=iconContainer] .material-icons": { margin: "0 5px" },
+      // The keys for drawing an outline are listed in one line, which is wider than a laptop's screen.
+      "[data-cy=modal-status-bar]": { width: "70%", whiteSpace: "normal !important", background: "#000a" },
+      "[data-cy=modal-status-bar] div": { flexWrap: "wrap", justifyContent: "center", rowGap: 0 },
+    };
     return [createElement(Warnings, { key: "warnings" }), createElement(GlobalStyles, { key: "styles", styles })];
   }
 

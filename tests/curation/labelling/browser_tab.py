@@ -56,15 +56,29 @@ class Tab:
         self.modal.locator("[data-cy=detection-mode]").wait_for()
         self.modal.locator("[data-cy=lighter-sample-renderer-canvas]").wait_for()
 
-    def drag(self, start, end):
-        """Drag between two points of the square image in Annotate, each given as fractions of the image."""
+    def place(self, point):
+        """Return where a point of the square image is on the page in Annotate. It is given as fractions."""
         canvas = self.page.locator("[data-cy=lighter-sample-renderer-canvas]").bounding_box()
         side = min(canvas["width"], canvas["height"])
         left, top = canvas["x"] + (canvas["width"] - side) / 2, canvas["y"] + (canvas["height"] - side) / 2
-        self.page.mouse.move(left + start[0] * side, top + start[1] * side)
+        return left + point[0] * side, top + point[1] * side
+
+    def drag(self, start, end):
+        self.page.mouse.move(*self.place(start))
         self.page.mouse.down()
-        self.page.mouse.move(left + end[0] * side, top + end[1] * side, steps=3)
+        self.page.mouse.move(*self.place(end), steps=3)
         self.page.mouse.up()
+
+    def trace(self, *rings):
+        """Draw a new outline in Annotate, and leave it selected."""
+        self.page.locator("[data-cy=polyline-mode]").click()
+        self.sees("Click to start a new polyline")
+        for count, (index, point) in enumerate((each for ring in rings for each in enumerate(ring)), 1):
+            if index == 0 and count > 1:
+                self.page.keyboard.down("Shift")
+            self.page.mouse.click(*self.place(point))
+            self.page.keyboard.up("Shift")
+            self.sees(f"{count} vert")
 
     def draw(self, start, end):
         """Draw a new box in Annotate."""

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from tests.builders import make_dataset
 from tests.capture.scenes import outline, rendered_dataset
 from tests.curation.labelling.test_operators import accepted_scores, propose
+from yaop.curation.label_boxes import corners_of
 from yaop.curation.labelling.proposals import load_proposals
 from yaop.curation.labelling.snapshots import box_key
 from yaop.dataset.editing import edit_dataset
@@ -37,10 +38,10 @@ def test_accepting_takes_what_the_filter_shows_and_keeps_the_filter(open_app, tm
     tab = open_app(folder, view="proposals")
     filter_confidence(tab.page, 0.8)
     tab.open_image()
-    run(tab, "done_all", "accept 2 proposals in 1 image", "Accepted 2 proposals")
+    run(tab, "done_all", "accept 2 boxes in 1 image", "Accepted 2 boxes")
     assert accepted_scores(folder) == {0.95, 0.9}
     tab.close_image()
-    run(tab, "done_all", "accept 1 proposal in 1 image", "Accepted 1 proposal")
+    run(tab, "done_all", "accept 1 box in 1 image", "Accepted 1 box")
     assert accepted_scores(folder) == {0.95, 0.9, 0.85}
 
 
@@ -48,11 +49,13 @@ def test_accepting_above_the_grid_holds_back_a_models_boxes_in_test(open_app, tm
     folder = make_dataset(tmp_path, images=1, split="test")
     propose(folder, "img-000.jpg", 0.9, 0.8)
     tab = open_app(folder)
-    run(tab, "done_all", "accept 0 proposals", "Held back 2 of a model's boxes")
+    run(tab, "done_all", "accept 0 boxes", "Held back 2 of a model's proposals")
     assert accepted_scores(folder) == set()
 
 
-def test_a_box_at_the_edge_leaves_the_target_site_and_can_be_undone(open_app, tmp_path):
+def test_a_box_at_the_edge_is_outlined_in_every_view_leaves_the_target_site_and_can_be_undone(
+    open_app, tmp_path, assistant
+):
     folder = rendered_dataset(tmp_path, sites=False)
     with edit_dataset(folder) as dataset:
         dataset.sites = dataset.sites.upsert(replace(s, geometry=outline(s.name).centroid.wkb) for s in dataset.sites)
@@ -70,13 +73,19 @@ def test_a_box_at_the_edge_leaves_the_target_site_and_can_be_undone(open_app, tm
     tab.annotate()
     # The form would start with the drawn box in the middle, if it did not know of this selection.
     tab.modal.locator(f"[data-cy=annotate-label-{box_key(aimed_at.id, 2)}]").click()
-    run(tab, "landscape", "It can be undone", "Outlined plain_0_0.jpg")
+    run(tab, "landscape", "This will change 4 labels", "Changed 4 labels")
     dataset = open_dataset(folder)
     site = dataset.labels.by_id[2].site_id
+    assert corners_of(dataset.labels.by_id[2]) == (10, 10, 40, 40)
+    outlined = [(label.outline_state, label.outlined_by) for label in dataset.labels if label.site_id == site]
+    assert outlined == [("proposed", assistant.name)] * 4
+    # The open image lists its two boxes and the new outline.
+    tab.modal.locator("[data-cy=annotate-edit-back]").click()
+    tab.wait_until(lambda: tab.modal.locator("[data-cy^=annotate-label-]").count() == 3)
     assert dataset.sites.without([site]).rows == before.sites.rows
     boxed = [label.image_id for label in dataset.labels if label.site_id == site]
     assert len(set(boxed)) == len(boxed) > 1
-    run(tab, "settings_backup_restore", 'undo "Outline a site"', "Undid")
+    run(tab, "settings_backup_restore", 'undo "Outline a landslide"', "Undid")
     assert open_dataset(folder).hash == before.hash
 
 

@@ -26,7 +26,7 @@ class App:
 
     def __init__(self, folder):
         self.folder = folder
-        self.base = snapshots_of(open_dataset(folder), {IMAGE: "file"}, [], {})[0]
+        self.base = snapshots_of(open_dataset(folder), {IMAGE: "file"}, [], [])[0]
         self.editable = replace(self.base.editable, boxes=dict(self.base.editable.boxes))
 
     def change(self, **attributes):

@@ -1,7 +1,8 @@
 """The operators, called as the App calls them but with no browser."""
 
+from urllib.parse import unquote
+
 import numpy as np
-import pytest
 import shapely
 from msgspec.structs import replace
 
@@ -18,39 +19,6 @@ from yaop.dataset.store import open_dataset
 from yaop.records.boxes import Boxes, Predictions
 from yaop.records.rows import stable_id
 from yaop.records.unmapped import unmapped_region
-
-
-@pytest.fixture
-def operate(fo, monkeypatch):
-    """Runs an operator with the form's defaults, then these answers. Returns what the user is told.
-
-    `request` is what else the App sends. The last form's fields are kept in `operate.fields`.
-    """
-    from fiftyone.operators import executor
-
-    from yaop.curation.labelling.server import plugin_folder
-
-    monkeypatch.setattr(fo.config, "plugins_dir", str(plugin_folder()))
-    registry = executor.OperatorRegistry()
-
-    def run(session, name, sample=None, view=None, request=(), **answers):
-        operator = registry.get_operator(f"@yaop/labelling/{name}")
-        sent = {"dataset_name": session.samples.name, "current_sample": sample and sample.id, "view_name": view}
-        sent["view"] = view and session.samples.load_saved_view(view)._serialize()
-        ctx = executor.ExecutionContext(sent | dict(request) | {"params": answers}, executor.Executor())
-        form = operator.resolve_input(ctx)
-        run.fields = form.type.properties
-        ctx.params.update({key: field.default for key, field in run.fields.items()} | answers)
-        if errors := executor.ValidationContext(ctx, form, operator).errors:
-            return errors[0].reason
-        operator.execute(ctx)
-        return next(each.params["message"] for each in ctx.executor._requests if "message" in each.params)
-
-    return run
-
-
-def notices(operate):
-    return " ".join(field.view.label for name, field in operate.fields.items() if name.startswith("notice"))
 
 
 def choices(operate, name):
@@ -93,9 +61,9 @@ def test_operators_take_one_unsynced_box_to_confirmed_truth_in_every_view(fo, tm
     folder = rendered_dataset(tmp_path, sites=False)
     with opened(folder) as session:
         main = sample_named(session, "plain_0_0.jpg")
-        assert operate(session, "outline_site", main) == "Draw a box first."
+        assert operate(session, "outline_site", main) == "Draw a box, an outline or a single point first."
         draw(fo, session, "plain_120_30.jpg", (0.42, 0.43, 0.16, 0.14))
-        assert "Outlined plain" in operate(session, "outline_site", main, overwrite=True)
+        assert "is proposed in 5 other views" in operate(session, "outline_site", main, overwrite=True, shape="ellipse")
         assert {"plain_0_0.jpg", "plain_0_45.jpg", "plain_240_45.jpg"} <= set(names_in(session, "proposals"))
         assert "Accepted 1" in operate(session, "settle_proposals", sample_named(session, "plain_0_45.jpg"))
         assert "Accepted 2" in operate(session, "settle_proposals", main, scope="group")
@@ -144,7 +112,7 @@ def test_a_saved_view_the_sidebar_and_hidden_boxes_all_limit_what_is_accepted(fo
         operate(session, "settle_proposals", sample, "sure", {"yaop": {"filters": [at_most], "hidden": hidden}})
         assert accepted_scores(folder) == {0.7}
         operate(session, "settle_proposals", view="sure", request={"filters": at_most})
-        assert "accept 1 proposal in 1 image" in notices(operate)
+        assert "accept 1 box in 1 image" in operate.notices
     assert accepted_scores(folder) == {0.7, 0.8}
 
 
@@ -153,7 +121,7 @@ def test_proposals_that_arrive_after_the_last_sync_are_not_accepted_unseen(fo, t
     propose(folder, "img-000.jpg", 0.9)
     with opened(folder) as session:
         propose(folder, "img-001.jpg", 0.8)
-        assert operate(session, "settle_proposals", scope="all") == "Accepted 1 proposal; 1 left."
+        assert operate(session, "settle_proposals", scope="all") == "Accepted 1 box; 1 box left."
     assert accepted_scores(folder) == {0.9}
 
 
@@ -163,7 +131,7 @@ def test_a_models_boxes_in_test_are_held_back_in_a_selection_but_not_in_an_open_
     with opened(folder) as session:
         sample = session.samples.first()
         assert "Held back 1 " in operate(session, "settle_proposals", request={"selected": [sample.id]})
-        assert operate(session, "settle_proposals", sample) == "Accepted 1 proposal; 0 left."
+        assert operate(session, "settle_proposals", sample) == "Accepted 1 box; 0 boxes left."
 
 
 def test_marking_says_what_it_changes_and_can_be_undone(fo, tmp_path, operate):
@@ -171,7 +139,7 @@ def test_marking_says_what_it_changes_and_can_be_undone(fo, tmp_path, operate):
     before = open_dataset(folder).hash
     with opened(folder) as session:
         operate(session, "mark_reviewed")
-        assert "mark 2 images, with 2 accepted labels, as reviewed" in notices(operate)
+        assert "mark 2 images, with 2 accepted labels, as reviewed" in operate.notices
         assert "0 labels and 2 images" in operate(session, "undo_action")
         assert "no action to undo" in operate(session, "undo_action")
     assert open_dataset(folder).hash == before
@@ -190,10 +158,40 @@ def test_a_duplicate_is_named_shown_and_dropped_and_no_verdict_is_preselected(fo
         sample = sample_named(session, names[0])
         assert operate(session, "decide_finding", sample, "QA: duplicate") == "Required property"
         assert choices(operate, "finding")[0] == "Duplicate in img-000.jpg and img-001.jpg: Look."
-        assert {field.view.label for name, field in operate.fields.items() if "picture" in name} == set(names)
+        assert {field.view.label for name, field in operate.fields.items() if "picture" in name} == {
+            f"{name}, in train" for name in names
+        }
         operate(session, "decide_finding", sample, "QA: duplicate", verdict="drop:img-001.jpg")
         assert (session.samples.values("name"), len(open_dataset(folder).labels)) == ([names[0]], 1)
         operate(session, "undo_action")
+    assert open_dataset(folder).hash == before
+
+
+def test_a_partial_overlap_shows_the_shared_ground_and_python_removes_an_image_too(fo, tmp_path, operate):
+    folder, names = make_dataset(tmp_path, images=2, size=100), ("img-000.jpg", "img-001.jpg")
+    regions = (60.0, 0.0, 100.0, 100.0), (0.0, 0.0, 40.0, 100.0)
+    found = Finding(finding_id("overlap"), "overlap", 0.5, names, "Look.", regions=regions)
+    remember_run(open_dataset(folder), [found], [], set(names))
+    with opened(folder) as session:
+        operate(session, "decide_finding", sample_named(session, names[1]))
+        assert session.samples.values("finding_boxes.detections.bounding_box") == [[[0.6, 0, 0.4, 1]], [[0, 0, 0.4, 1]]]
+    first, second = (unquote(field.default) for name, field in operate.fields.items() if "picture" in name)
+    assert 'x="60.0" y="0.0" width="40.0"' in first and 'x="0.0" y="0.0" width="40.0"' in second
+    assert "loses the rest of its ground" in operate.notices
+    assert yaop.remove_images(folder, names[0]).labels == 1
+    assert open_dataset(folder).images.column("name").tolist() == [names[1]]
+
+
+def test_undo_takes_back_the_fix_of_a_finding_and_its_decision(fo, tmp_path, operate):
+    folder = make_dataset(tmp_path, images=1)
+    with edit_dataset(folder) as dataset:
+        dataset.labels = dataset.labels.with_column("x2", [500.0])
+    before, (finding,) = open_dataset(folder).hash, yaop.qa(folder).findings
+    with opened(folder) as session:
+        assert operate(session, "decide_finding", session.samples.first(), verdict="fixed") == "The finding is fixed."
+        assert open_dataset(folder).labels.rows[0].x2 < 500
+        assert "1 label and 0 images" in operate(session, "undo_action")
+        assert session.samples.values("findings.classifications.finding") == [[finding.id]]
     assert open_dataset(folder).hash == before
 
 
@@ -209,7 +207,7 @@ def test_the_box_that_is_selected_in_annotate_decides_the_site(fo, tmp_path, ope
         operate(session, "record_visit", sample, request=editing)
         assert choices(operate, "subject") == ["Site 2", "Site 0", "Site 1"]
         assert operate(session, "remove_site", sample, request=editing) == "Removed Site 2 and 0 labels."
-        assert "leaves 1 other label as proposals" in notices(operate)
+        assert "leaves 1 other label as proposals" in operate.notices
     dataset = open_dataset(folder)
     assert [visit.site_id for visit in dataset.visits] == [site.id for site in dataset.sites if site.withdrawn]
     assert [visit.site_id for visit in dataset.visits] == ["site-002"]

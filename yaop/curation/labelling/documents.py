@@ -12,16 +12,26 @@ import msgspec
 from bson import ObjectId
 from msgspec.structs import asdict
 
-from yaop.curation.labelling.snapshots import AppBox, Editable, Line, Snapshot, object_id
+from yaop.curation.labelling.polylines import Line, line_of, rings_of_mask
+from yaop.curation.labelling.snapshots import AppBox, AppOutline, Editable, Snapshot, object_id
 
 Document = dict[str, Any]
 
 BASE_FIELD = "synced"
 """The field that holds the sample's snapshot as JSON. So a sample and the base of its merge are written together."""
+OUTLINE_FIELD = "outlines"
 UNMAPPED_FIELD = "unmapped_ground"
 REJECTED_FIELD = "rejected_marks"
 LINE_FIELDS = {UNMAPPED_FIELD: "not mapped", REJECTED_FIELD: "rejected"}
 """The fields of lines that yaop draws over an image, with the label of each. A sync never reads edits from them."""
+LABEL_LISTS = {
+    "labels": "detections",
+    OUTLINE_FIELD: "polylines",
+    "findings": "classifications",
+    "finding_boxes": "detections",
+    **dict.fromkeys(LINE_FIELDS, "polylines"),
+}
+"""Each field that holds labels, with the name of its list."""
 SAMPLE_FACTS = {
     "name": str,
     "split": str,
@@ -38,6 +48,7 @@ SAMPLE_FACTS = {
 """The read-only fields of a sample, with their types."""
 BOX_FACTS = {"origin": str, "confidence": float, "visible": float, "site_name": str, "status": str, "reason": str}
 """The read-only attributes of a box, with their types."""
+OUTLINE_FACTS = {"outlined_by": str}
 
 
 def base_of(document: Document) -> Snapshot:
@@ -45,8 +56,14 @@ def base_of(document: Document) -> Snapshot:
     return msgspec.json.decode(document[BASE_FIELD], type=Snapshot)
 
 
-def _detections(document: Document) -> list[Document]:
-    return (document.get("labels") or {}).get("detections") or []
+def labels_in(document: Document, field: str) -> list[Document]:
+    """Return a sample's labels in one of the fields of `LABEL_LISTS`."""
+    return (document.get(field) or {}).get(LABEL_LISTS[field]) or []
+
+
+def is_click(polyline: Document) -> bool:
+    """Return whether a polyline is a single point. It is no outline yet, so a sync leaves it in the App."""
+    return [len(ring) for ring in polyline.get("points") or ()] == [1]
 
 
 def _app_box(detection: Document, base: Snapshot) -> AppBox:
@@ -54,13 +71,34 @@ def _app_box(detection: Document, base: Snapshot) -> AppBox:
     given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
     chosen, loaded = given.get("site_name", ""), base.box_facts.get(str(detection["_id"]), {}).get("site_name", "")
     given["site_name"] = None if chosen == loaded else chosen
+    if detection.get("mask") and (before := base.editable.boxes.get(str(detection["_id"]))):
+        # The App fits a box to the mask that is painted on it, but painting an outline must not move a person's box.
+        given["bounding_box"] = before.bounding_box
     return AppBox(**given)
+
+
+def _app_outlines(document: Document) -> dict[str, AppOutline]:
+    outlines = {}
+    for polyline in labels_in(document, OUTLINE_FIELD):
+        if not is_click(polyline):
+            rings = tuple(line_of(point[:2] for point in ring) for ring in polyline.get("points") or ())
+            given = {name: polyline[name] for name in ("label", "state") if polyline.get(name)}
+            outlines[str(polyline["_id"])] = AppOutline(points=rings, **given)
+    for box in labels_in(document, "labels"):
+        key = str(box["_id"])
+        if box.get("mask") and box.get("bounding_box") and (rings := rings_of_mask(box["mask"], box["bounding_box"])):
+            outlines[object_id("mask", key)] = AppOutline(points=rings, mask_of=key)
+    return outlines
 
 
 def editable_of(document: Document, base: Snapshot) -> Editable:
     """Return the editable part of a sample as it is now. An attribute that is empty or absent has its default."""
-    boxes = {str(detection["_id"]): _app_box(detection, base) for detection in _detections(document)}
-    return Editable(reviewed=bool(document.get("reviewed")), tags=tuple(document.get("tags") or ()), boxes=boxes)
+    return Editable(
+        reviewed=bool(document.get("reviewed")),
+        tags=tuple(document.get("tags") or ()),
+        boxes={str(detection["_id"]): _app_box(detection, base) for detection in labels_in(document, "labels")},
+        outlines=_app_outlines(document),
+    )
 
 
 def _lines(snapshot: Snapshot) -> dict[str, Sequence[Line]]:
@@ -75,7 +113,7 @@ def _lines(snapshot: Snapshot) -> dict[str, Sequence[Line]]:
 
 def shows_lines(document: Document, base: Snapshot) -> bool:
     """Return whether a sample shows the lines of its base. A user can clear them, and an older copy lacks some."""
-    return all(bool((document.get(name) or {}).get("polylines")) == bool(lines) for name, lines in _lines(base).items())
+    return all(bool(labels_in(document, name)) == bool(lines) for name, lines in _lines(base).items())
 
 
 def _label(kind: str, key: str, /, **fields: object) -> Document:
@@ -85,8 +123,13 @@ def _label(kind: str, key: str, /, **fields: object) -> Document:
 
 
 def fields_of(snapshot: Snapshot, old: Document, *, grouped: bool) -> Document:
-    """Return the fields that yaop sets in a sample. Any other attributes of the `old` document's boxes are kept."""
-    old_boxes = {str(box["_id"]): box | dict.fromkeys(BOX_FACTS) for box in _detections(old)}
+    """Return the fields that yaop sets in a sample. The `old` document's clicks and other attributes are kept."""
+    old_boxes = {str(box["_id"]): box | dict.fromkeys([*BOX_FACTS, "mask"]) for box in labels_in(old, "labels")}
+    old_outlines = {str(each["_id"]): each | dict.fromkeys(OUTLINE_FACTS) for each in labels_in(old, OUTLINE_FIELD)}
+    outlines = [each for each in labels_in(old, OUTLINE_FIELD) if is_click(each)]
+    for key, outline in snapshot.editable.outlines.items():
+        shown = asdict(outline) | snapshot.outline_facts.get(key, {}) | {"label": None, "closed": True, "filled": False}
+        outlines.append(_label("Polyline", key, **old_outlines.get(key, {"attributes": {}}) | shown))
     boxes = [
         _label("Detection", key, **old_boxes.get(key, {"attributes": {}}) | asdict(box) | snapshot.box_facts[key])
         for key, box in snapshot.editable.boxes.items()
@@ -107,6 +150,7 @@ def fields_of(snapshot: Snapshot, old: Document, *, grouped: bool) -> Document:
         "reviewed": snapshot.editable.reviewed,
         "tags": snapshot.editable.tags,
         "labels": {"_cls": "Detections", "detections": boxes},
+        OUTLINE_FIELD: {"_cls": "Polylines", "polylines": outlines},
         "findings": {"_cls": "Classifications", "classifications": findings},
         "finding_boxes": {"_cls": "Detections", "detections": finding_boxes},
         "location": snapshot.location and _label("GeoLocation", id_of("location"), point=point),

@@ -7,16 +7,27 @@ Merging the same edits twice changes nothing, so a crash in the middle of a sync
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, cast, get_args
 
 from msgspec.structs import replace
 
 from yaop.curation.dataset_predictions import DEFAULT_CLASS
 from yaop.curation.label_boxes import Corners, by_image, corners_of, shape_fields
+from yaop.curation.labelling.outline_merging import OutlineMerge, after_moving_box
 from yaop.curation.labelling.reviewing import set_searched
-from yaop.curation.labelling.snapshots import CONFLICT, AppBox, Editable, Snapshot, box_key, label_id, site_choices
+from yaop.curation.labelling.snapshots import (
+    CONFLICT,
+    AppBox,
+    Editable,
+    Snapshot,
+    box_key,
+    box_text,
+    label_id,
+    site_choices,
+)
+from yaop.dataset.site_placing import site_for
 from yaop.dataset.store import Dataset
 from yaop.records.class_names import find_classes, with_classes
 from yaop.records.rows import Image, Label, LabelState, Material, Movement, Sign, Site, stable_id
@@ -41,16 +52,8 @@ class Edit:
 
     base: Snapshot
     ours: Editable
-
-
-def site_for(label: Label, image: Image, category: str) -> Site:
-    """Return a new site for a box that has none.
-
-    Until someone outlines or visits it, the site only describes the box, and the box stays ground truth under every
-    rule.
-    """
-    tag = f"{stable_id('site', label.id):013x}"[-8:]
-    return Site(id=f"drawn-{tag}", name=f"{image.name} {tag}", origin="described", category=category)
+    notes: list[str] = field(default_factory=list, kw_only=True)
+    """What the merge has mended. The merge also records in `base` which label each new outline has joined."""
 
 
 def _in_pixels(box: AppBox, snapshot: Snapshot) -> Corners:
@@ -80,10 +83,6 @@ def _as_drawn(box: AppBox, snapshot: Snapshot, before: Corners | None) -> Corner
         for edge, old, limit in zip(edges, before or (math.inf,) * 4, limits, strict=True)
     )
     return (x1, y1, x2, y2) if x1 < x2 and y1 < y2 else None
-
-
-def _box_text(corners: Corners) -> str:
-    return "the box " + " ".join(f"{edge:.0f}" for edge in corners)
 
 
 def _merged_set(base: Sequence[str], ours: Sequence[str], theirs: Sequence[str]) -> tuple[str, ...]:
@@ -136,6 +135,7 @@ class _ImageMerge:
         self.rows, self.image, self.snapshot, self.ours = rows, image, edit.base, edit.ours
         self.labels = {label.id: label for label in rows.stored_labels[image.id]}
         self.conflicts: list[str] = []
+        self.edit, self.notes = edit, edit.notes
         self.pixels_replaced = image.pixels != edit.base.pixels
 
     def run(self) -> None:
@@ -147,6 +147,10 @@ class _ImageMerge:
         for key, box in ours.boxes.items():
             if box != base.boxes.get(key):
                 self._edit(label_id(self.image.id, key), base.boxes.get(key), self._checked(box, base.boxes.get(key)))
+        outlines = OutlineMerge(self)
+        outlines.run()
+        self.edit.base = replace(self.snapshot, outline_owners=outlines.owners)
+        self._dismiss_replaced_proposals(label for key, label in self.labels.items() if label != stored.get(key))
 
         toggled = ours.reviewed != base.reviewed
         if toggled and self.pixels_replaced:
@@ -194,7 +198,7 @@ class _ImageMerge:
         moved = theirs.origin != "projected" and not _same_place(corners_of(theirs), _in_pixels(base, self.snapshot))
         reclassed = [theirs.category_id] != find_classes([base.label], self.rows.categories)
         if moved or reclassed or theirs.state != base.state:
-            self.conflicts.append(f"{_box_text(corners_of(theirs))} was deleted in the App but changed in the dataset")
+            self.conflicts.append(f"{box_text(corners_of(theirs))} was deleted in the App but changed in the dataset")
         elif theirs.site_id or theirs.origin in ("projected", "model") or maybe_proposed:
             # The label is kept as dismissed. Otherwise the next projection or the same predictions would add it again.
             self.labels[theirs.id] = replace(theirs, state="dismissed")
@@ -217,7 +221,7 @@ class _ImageMerge:
             label = label or self._new(label_id, ours, corners)
             if self.pixels_replaced:
                 label = replace(label, state="proposed")
-                self.conflicts.append(f"{_box_text(corners)} was drawn before the pixels were replaced")
+                self.conflicts.append(f"{box_text(corners)} was drawn before the pixels were replaced")
             base = AppBox(label=ours.label, bounding_box=ours.bounding_box)
         elif label is None:
             unchanged = replace(ours, bounding_box=base.bounding_box) == base and corners == before
@@ -240,6 +244,14 @@ class _ImageMerge:
             crowd=box.crowd,
         )
 
+    def drawn_label(self, label_id: int, corners: Corners) -> Label:
+        """Return a new, accepted label of the first class."""
+        return self._new(label_id, AppBox(), corners)
+
+    def class_id(self, name: str) -> int:
+        """Return the id of a class, which is added if it is new."""
+        return self.rows.class_id(name)
+
     def _site_aimed_at(self, corners: Corners) -> str | None:
         """Return the camera's site, if the box covers the image's centre and the site has no accepted box here."""
         x1, y1, x2, y2 = corners
@@ -251,7 +263,7 @@ class _ImageMerge:
 
     def _proposal(self, label_id: int, box: AppBox, corners: Corners, cause: str) -> Label:
         """Note a conflict, and return the App's box as a new proposal."""
-        self.conflicts.append(f"{_box_text(corners)} {cause}; it is now a proposal")
+        self.conflicts.append(f"{box_text(corners)} {cause}; it is now a proposal")
         return replace(self._new(stable_id("conflict", label_id, *corners), box, corners), state="proposed")
 
     def _moved(self, theirs: Label, base: AppBox, ours: AppBox, before: Corners, corners: Corners) -> Label:
@@ -271,7 +283,8 @@ class _ImageMerge:
             return theirs
         # A box that a person drew or accepted wins over a later projection.
         state = "accepted" if moved else theirs.state
-        return replace(theirs, **shape_fields(corners), origin="drawn", score=None, state=state)
+        label = replace(theirs, **shape_fields(corners), origin="drawn", score=None, state=state)
+        return after_moving_box(theirs, label) if moved else label
 
     def _value(self, what: str, base: Any, ours: Any, theirs: Any) -> Any:
         """Merge one value. If both sides changed it, note a conflict and keep the dataset's."""
@@ -283,23 +296,25 @@ class _ImageMerge:
         return theirs
 
     def _relabelled(self, label: Label, base: AppBox, ours: AppBox) -> Label:
-        """Merge the class, site, crowd flag and state of a box. A drawn box dismisses its site's projected proposal."""
-        box = _box_text(corners_of(label))
+        """Merge the class, site, crowd flag and state of a box."""
+        box = box_text(corners_of(label))
         name = self.rows.categories.by_id[label.category_id].name
         # Moving a proposal accepts it, which is no conflict with a state that was chosen in the same edit.
         state = label.state if ours.state == base.state else ours.state
-        label = replace(
+        return replace(
             label,
             category_id=self.rows.class_id(self._value(f"the class of {box}", base.label, ours.label or name, name)),
             site_id=self._value(f"the site of {box}", base.site, ours.site, label.site_id),
             crowd=label.crowd if ours.crowd == base.crowd else ours.crowd,
             state=state,
         )
-        if label.site_id and label.origin == "drawn" and label.state == "accepted":
-            for other in self.labels.values():
-                if other.site_id == label.site_id and other.origin == "projected" and other.state == "proposed":
-                    self.labels[other.id] = replace(other, state="dismissed")
-        return label
+
+    def _dismiss_replaced_proposals(self, edited: Iterable[Label]) -> None:
+        """Dismiss the projected proposal of each site for which a person has drawn a label here."""
+        sites = {label.site_id for label in edited if label.origin == "drawn" and label.state == "accepted"} - {None}
+        for other in self.labels.values():
+            if other.site_id in sites and other.origin == "projected" and other.state == "proposed":
+                self.labels[other.id] = replace(other, state="dismissed")
 
     def _described(self, label: Label, base: AppBox, ours: AppBox) -> Label:
         """Merge the signs, material and movement. They are stored on the box's site, which is made if there is none."""

@@ -7,6 +7,7 @@ from yaop.curation.labelling.operator_base import Action, FormOperator
 from yaop.curation.qa.decisions import decide
 from yaop.curation.qa.findings import Finding, Verdict
 from yaop.curation.qa.last_run import last_findings
+from yaop.curation.qa.qa_page import finding_picture
 from yaop.curation.qa.run_qa import qa
 from yaop.dataset.store import open_dataset
 from yaop.errors import InputError, counted
@@ -29,6 +30,30 @@ def _findings_at_hand(screen: Screen) -> dict[str, Finding]:
     return {key: findings[key] for key in keys if key in findings}
 
 
+def _show_images(screen: Screen, form: Form, finding: Finding) -> dict[str, str]:
+    """Show a finding's images with their labels. Return a verdict that removes each, if they repeat one another."""
+    dataset, names, verdicts = screen.dataset, finding.images[:_MAX_PICTURES], {}
+    shown = {image.name: image for image in screen.snapshots(screen.every_image.select_by("name", names))}
+    for position, image in ((at, shown[name]) for at, name in enumerate(names) if name in shown):
+        if (row := dataset.images.by_id.get(image.image_id)) is None:
+            continue
+        labels = dataset.labels.where(
+            dataset.labels.has("image_id", [row.id]) & ~dataset.labels.has("state", ["dismissed"])
+        )
+        form.show(image, finding_picture(dataset, finding, position, row, labels.rows))
+        if finding.kind in ("duplicate", "overlap"):
+            verdicts[f"drop:{image.name}"] = (
+                f"remove {image.name} and its {counted(len(image.editable.boxes), 'label')}"
+            )
+    if finding.kind == "overlap":
+        shared = "The dashed frame is the ground that both show. " if finding.regions else ""
+        form.say(
+            f"{shared}Removing an image also loses the rest of its ground. An overlap does harm only across splits, "
+            "and `yaop dataset group` followed by `yaop dataset split --resplit` mends that for all images."
+        )
+    return verdicts
+
+
 def _drop_image(screen: Screen, name: str) -> str:
     remove_images(screen.root, name)
     # The App cannot go on showing a sample that is gone.
@@ -47,14 +72,9 @@ class DecideFinding(FormOperator):
         finding = findings[form.choose("finding", "Finding", {key: _finding_text(findings[key]) for key in findings})]
         verdicts = {"accepted": "accept: it is a real fault, and nothing changes yet"}
         if finding.remedy:
-            verdicts["fixed"] = f"accept, and fix 1 label ({finding.remedy})"
+            verdicts["fixed"] = f"accept, and fix 1 label ({finding.remedy}). It can be undone"
         if len(finding.images) > 1:
-            for image in screen.snapshots(screen.every_image.select_by("name", finding.images).limit(_MAX_PICTURES)):
-                form.show(image)
-                if finding.kind in ("duplicate", "overlap"):
-                    split = f" ({image.facts['split']})" if "split" in image.facts else ""
-                    labels = counted(len(image.editable.boxes), "label")
-                    verdicts[f"drop:{image.name}"] = f"remove {image.name}{split} and its {labels} from the dataset"
+            verdicts |= _show_images(screen, form, finding)
         verdicts["dismissed"] = "dismiss: nothing is wrong"
         verdict, _, name = form.choose("verdict", "Verdict", verdicts, preselect=False).partition(":")
         if verdict == "drop":

@@ -9,9 +9,12 @@ from fiftyone.operators import types
 from yaop.curation.labelling.on_screen import Screen
 from yaop.curation.labelling.snapshots import Snapshot, label_id
 from yaop.errors import InputError, YaopError, counted, without_python_hint
+from yaop.records.rows import Label
+from yaop.records.table import Table
 
 _MAX_RADIO_CHOICES = 6
 """A longer list of choices becomes a dropdown, to keep the form short."""
+_PICTURE_STYLE = "rect, path { fill-opacity: 0; stroke-width: 2px; vector-effect: non-scaling-stroke }"
 
 
 class Form:
@@ -45,10 +48,13 @@ class Form:
         """Show a notice."""
         self.fields.view(f"notice_{len(self.fields.properties)}", types.Notice(label=text))
 
-    def show(self, image: Snapshot) -> None:
-        """Show a picture under its name. The App's page is one level below the route that serves media."""
-        view = types.ImageView(label=_view_name(image), alt=image.name, height=160)
-        self.fields.view(f"picture_{image.image_id}", view, default=f"../media?filepath={quote(image.filepath)}")
+    def show(self, image: Snapshot, picture: str) -> None:
+        """Show a picture from `pages.thumbnails` under its image's name and split."""
+        size = f'viewBox="0 0 {image.width_px} {image.height_px}"'
+        svg = f'<svg xmlns="http://www.w3.org/2000/svg" {size}><style>{_PICTURE_STYLE}</style>{picture}</svg>'
+        label = _view_name(image) + (f", in {image.facts['split']}" if "split" in image.facts else "")
+        view = types.ImageView(label=label, alt=image.name, height=200, space=6)
+        self.fields.view(f"picture_{image.image_id}", view, default=f"data:image/svg+xml,{quote(svg)}")
 
     def refuse(self, error: YaopError, field: str | None = None) -> None:
         """Keep the operator from running, and show why: under a field, or else at the end of the form."""
@@ -57,13 +63,24 @@ class Form:
         refused.invalid, refused.error_message = True, why[0].upper() + why[1:]
 
 
+def count_differences(before: Table[Label], after: Table[Label]) -> int:
+    """Return how many labels were added, changed or removed."""
+    old, new = before.by_id, after.by_id
+    return sum(old.get(key) != new.get(key) for key in old.keys() | new.keys())
+
+
 def _boxes(screen: Screen) -> list[tuple[Snapshot, str]]:
     """Return each box's snapshot and key, in this order: selected, not yet synced, drawn, accepted, and the rest."""
 
     def order(found: tuple[Snapshot, str]) -> tuple[bool, ...]:
         image, key = found
         origin, state = image.box_facts.get(key, {}).get("origin"), image.editable.boxes[key].state
-        return key not in screen.selected_boxes, origin is not None, origin != "drawn", state != "accepted"
+        return (
+            label_id(image.image_id, key) not in screen.selected_labels,
+            origin is not None,
+            origin != "drawn",
+            state != "accepted",
+        )
 
     if not (images := screen.snapshots_at_hand):
         raise InputError("Open or select an image first.")
@@ -75,17 +92,16 @@ def _view_name(image: Snapshot) -> str:
     return f"{image.group[1]} ({image.name})" if image.group else image.name
 
 
+def place_text(image: Snapshot, what: str, x: float, y: float) -> str:
+    """Describe something by its image and its place, which is given in fractions of the image."""
+    return f"{_view_name(image)}: {what} at {x:.0%} across, {y:.0%} down"
+
+
 def _box_text(image: Snapshot, key: str) -> str:
     box = image.editable.boxes[key]
     x, y, width, height = box.bounding_box
-    what = image.box_facts.get(key, {}).get("site_name") or "no site yet"
-    return f"{_view_name(image)}: {box.state} box at {x + width / 2:.0%} across, {y + height / 2:.0%} down; {what}"
-
-
-def box_choices(screen: Screen) -> dict[str, str]:
-    """Return a description of each box at hand whose image has a camera, under its label's id."""
-    posed = ((image, key) for image, key in _boxes(screen) if "kind" in image.facts)
-    return {str(label_id(image.image_id, key)): _box_text(image, key) for image, key in posed}
+    site = image.box_facts.get(key, {}).get("site_name")
+    return place_text(image, f"{box.state} box", x + width / 2, y + height / 2) + (f"; {site}" if site else "")
 
 
 def subject_choices(screen: Screen, names: Mapping[str, str]) -> dict[str, str]:
@@ -98,7 +114,9 @@ def subject_choices(screen: Screen, names: Mapping[str, str]) -> dict[str, str]:
     for image, key in _boxes(screen):
         site = image.editable.boxes[key].site or ""
         value = f"site:{site}" if site in names else f"label:{label_id(image.image_id, key)}"
-        (first if key in screen.selected_boxes else rest)[value] = names.get(site) or _box_text(image, key)
+        (first if label_id(image.image_id, key) in screen.selected_labels else rest)[value] = names.get(
+            site
+        ) or _box_text(image, key)
     aimed_at = (image.facts.get("site") for image in screen.snapshots_at_hand)
     own = {f"site:{site}": names[site] for site in aimed_at if isinstance(site, str) and site in names}
     return first | own | dict(sorted(rest.items(), key=lambda item: (item[0].startswith("label"), item[1].casefold())))
@@ -106,8 +124,7 @@ def subject_choices(screen: Screen, names: Mapping[str, str]) -> dict[str, str]:
 
 def ask_scope(screen: Screen, form: Form, *, boxes: bool) -> tuple[str, Any]:
     """Ask what to act on, and return the answer with its images. The default is what is selected or on the screen."""
-    scopes = {"boxes": counted(len(screen.selected_boxes), "selected box", "selected boxes")}
-    scopes = scopes if boxes and screen.selected_boxes else {}
+    scopes = {"boxes": counted(len(screen.selected), "selected label")} if boxes and screen.selected else {}
     at_hand: Sequence[Snapshot] = screen.snapshots_at_hand
     if at_hand and screen.open_sample:
         scopes["image"] = _view_name(at_hand[0])
@@ -121,6 +138,6 @@ def ask_scope(screen: Screen, form: Form, *, boxes: bool) -> tuple[str, Any]:
         case "grid":
             return scope, screen.as_shown(screen.grid()) if boxes and not screen.open_sample else screen.grid()
         case "boxes":
-            return scope, screen.every_image.select_labels(ids=list(screen.selected_boxes), fields="labels")
+            return scope, screen.every_image
     images = screen.at_hand(groups=scope != "image")
     return scope, screen.as_shown(images) if boxes else images

@@ -10,9 +10,11 @@ from typing import Any
 import msgspec
 from fiftyone.server.view import extend_view, get_extended_view
 
+from yaop.curation.labelling.documents import OUTLINE_FIELD
 from yaop.curation.labelling.fiftyone_internals import shows_patches
 from yaop.curation.labelling.snapshots import Snapshot, label_id
 from yaop.curation.labelling.working_copy import WorkingCopy, folder_of
+from yaop.dataset.store import Dataset
 from yaop.errors import InputError
 
 _LABEL_STAGES = tuple(f"fiftyone.core.stages.{verb}Labels" for verb in ("Filter", "Select", "Exclude"))
@@ -27,7 +29,7 @@ class _ScriptReport(msgspec.Struct):
     hidden: list[str] = []
     """The ids of the labels that the user hid one by one."""
     editing: str | None = None
-    """The id of the box that is selected in Annotate."""
+    """The id of the box or outline that is selected in Annotate."""
 
 
 class Screen:
@@ -40,7 +42,8 @@ class Screen:
         self._report = msgspec.convert(ctx.request_params.get("yaop", {}), _ScriptReport)
         self.open_sample: str | None = self._report.sample or ctx.current_sample
         editing = self._report.editing
-        self.selected_boxes: set[str] = {editing} if editing else {item["label_id"] for item in ctx.selected_labels}
+        self.selected: set[str] = {editing} if editing else {item["label_id"] for item in ctx.selected_labels}
+        """The keys of the selected boxes and outlines."""
         self.every_image = ctx.dataset.select_group_slices() if ctx.dataset.group_field else ctx.dataset.view()
 
     def grid(self) -> Any:
@@ -79,12 +82,38 @@ class Screen:
             images = get_extended_view(images, of_labels)
         return images.exclude_labels(ids=self._report.hidden) if self._report.hidden else images
 
-    def proposals(self, images: Any) -> dict[int, tuple[Snapshot, str]]:
-        """Return the snapshot and key of each proposal that a view has left in its images, by label id."""
-        keys = set(images.values("labels.detections.id", unwind=True))
-        return {
-            label_id(image.image_id, key): (image, key)
-            for image in self.snapshots(images)
-            for key, box in image.editable.boxes.items()
-            if key in keys and box.state == "proposed"
-        }
+    def proposals(self, images: Any) -> set[int]:
+        """Return the ids of the labels whose proposed box, or proposed outline on an accepted box, a view has left."""
+        boxes = set(images.values("labels.detections.id", unwind=True))
+        outlines = set(images.values(f"{OUTLINE_FIELD}.polylines.id", unwind=True))
+        found = set()
+        for image in self.snapshots(images):
+            proposed = {key for key, box in image.editable.boxes.items() if box.state == "proposed"}
+            found |= {label_id(image.image_id, key) for key in proposed & boxes}
+            # A filter that hides a proposed box also keeps its outline from being accepted.
+            on_accepted = {label_id(image.image_id, key) for key in image.editable.boxes.keys() - proposed}
+            found |= on_accepted & {image.outline_owners.get(key) for key in image.editable.outlines.keys() & outlines}
+        return found
+
+    @cached_property
+    def selected_labels(self) -> set[int]:
+        """The ids of the labels whose box or outline is selected."""
+        if not self.selected:
+            return set()
+        images = self.snapshots(
+            self.every_image.match_labels(ids=list(self.selected), fields=["labels", OUTLINE_FIELD])
+        )
+        boxes = {label_id(image.image_id, key) for image in images for key in self.selected & set(image.editable.boxes)}
+        if not (outlines := self.selected & {key for image in images for key in image.editable.outlines}):
+            return boxes
+        owners = self._preview[1]
+        return boxes | {owners[key] for key in outlines if key in owners}
+
+    @cached_property
+    def _preview(self) -> tuple[Dataset, dict[str, int]]:
+        return self.copy.as_if_synced()
+
+    @property
+    def dataset(self) -> Dataset:
+        """The dataset as it will be after the next sync. A form may change its tables to count what an action does."""
+        return self._preview[0]

@@ -1,21 +1,22 @@
 """The operators that act on many labels or images, and the registration of all the plugin's operators."""
 
-from typing import Any
+from typing import Any, cast
 
 import fiftyone.operators as foo
 from bson import ObjectId
 
 from yaop.curation.labelling.fiftyone_internals import collection_of, stringify
 from yaop.curation.labelling.finding_operators import DecideFinding, RunQa
-from yaop.curation.labelling.forms import Form, ask_scope
+from yaop.curation.labelling.forms import Form, ask_scope, count_differences
 from yaop.curation.labelling.on_screen import Screen
 from yaop.curation.labelling.operator_base import Action, FormOperator
-from yaop.curation.labelling.proposals import HELD_OUT, accept_proposals, dismiss_proposals
+from yaop.curation.labelling.outline_operator import OutlineLandslide
+from yaop.curation.labelling.proposals import Choice, settle_in
 from yaop.curation.labelling.reviewing import mark_reviewed
-from yaop.curation.labelling.site_operators import OutlineSite, RecordVisit, RemoveSite
-from yaop.curation.undoing import Undone, undo_in, undo_last_action
-from yaop.dataset.store import open_dataset
+from yaop.curation.labelling.site_operators import RecordVisit, RemoveSite
+from yaop.curation.undoing import Undone, undo_in, undo_last_action, undoable_edit
 from yaop.errors import counted
+from yaop.records.rows import LabelState
 
 
 class Sync(FormOperator):
@@ -28,34 +29,50 @@ class Sync(FormOperator):
         return lambda: "The App and the dataset are in sync."
 
 
+def _shapes_text(boxes: int, outlines: int) -> str:
+    return counted(boxes, "box", "boxes") + (f" and {counted(outlines, 'outline')}" if outlines else "")
+
+
 class SettleProposals(FormOperator):
-    """Accept or dismiss proposed boxes, singly or in bulk."""
+    """Accept or dismiss proposed boxes and outlines, singly or in bulk."""
 
     NAME, LABEL, ICON = "settle_proposals", "Accept or dismiss proposals", "done_all"
 
     def ask(self, screen: Screen, form: Form) -> Action:
         verdict = form.choose("verdict", "Verdict", {"accept": "accept", "dismiss": "dismiss"})
         scope, images = ask_scope(screen, form, boxes=True)
-        proposals, unseen = screen.proposals(images), scope in ("selected", "grid", "all")
-        held = {
-            label
-            for label, (image, key) in proposals.items()
-            if image.box_facts.get(key, {}).get("origin") == "model" and image.facts.get("split") in HELD_OUT
+        state, dataset = cast("LabelState", f"{verdict}ed"), screen.dataset
+        ids = screen.selected_labels if scope == "boxes" else screen.proposals(images)
+        choice, labels = Choice(labels=ids), dataset.labels
+        if (labels.has("id", ids) & labels.has("outline_state", ["proposed"])).any():
+            shapes = {"both": "boxes and outlines", "boxes": "only boxes", "outlines": "only outlines"}
+            if (shape := form.choose("shapes", "Shapes", shapes)) != "both":
+                choice["shapes"] = "boxes" if shape == "boxes" else "outlines"
+        unseen = scope in ("selected", "grid", "all")
+        settled = settle_in(dataset, state, choice, unseen=unseen)
+        question = f"Also accept {settled.held_back:,} of a model's proposals in val and test, which may bias scores"
+        if settled.held_back and form.tick("held_out", question):
+            dataset, unseen = screen.copy.as_if_synced()[0], False
+            settled = settle_in(dataset, state, choice, unseen=unseen)
+        touched = {
+            label.image_id
+            for label in dataset.labels.where(dataset.labels.has("id", ids))
+            if label != labels.by_id.get(label.id)
         }
-        question = f"Also accept {len(held):,} of a model's boxes in val and test. Unchecked, they raise its own score"
-        if not (held and unseen and verdict == "accept") or form.tick("held_out", question):
-            held = set()
-        labels = proposals.keys() - held
-        touched = counted(len({proposals[label][0].image_id for label in labels}), "image")
-        form.say(f"This will {verdict} {counted(len(labels), 'proposal')} in {touched}. It can be undone.")
+        shapes_text = _shapes_text(settled.labels, settled.outlines)
+        form.say(f"This will {verdict} {shapes_text} in {counted(len(touched), 'image')}. It can be undone.")
+        if followers := count_differences(labels.without(ids), dataset.labels.without(ids)):
+            form.say(f"The sites follow their outlines, which changes {counted(followers, 'label')} in other views.")
+        if settled.ellipses_left:
+            ellipses = counted(settled.ellipses_left, "ellipse")
+            form.say(f'It leaves {ellipses} as proposed. These are estimates, so only "only outlines" accepts them.')
 
         def settle() -> str:
-            if verdict == "accept":
-                settled = accept_proposals(screen.root, labels=labels)
-            else:
-                settled = dismiss_proposals(screen.root, labels=labels, unseen=unseen)
-            message = f"{verdict.title()}ed {counted(settled.labels, 'proposal')}; {settled.still_proposed:,} left."
-            return message + (f" Held back {len(held):,} of a model's boxes in val and test." if held else "")
+            with undoable_edit(screen.root, f"{verdict.title()} proposals") as dataset:
+                done = settle_in(dataset, state, choice, unseen=unseen)
+            left = _shapes_text(done.still_proposed, done.outlines_still_proposed)
+            held = f" Held back {done.held_back:,} of a model's proposals in val and test." if done.held_back else ""
+            return f"{state.title()} {_shapes_text(done.labels, done.outlines)}; {left} left.{held}"
 
         return settle
 
@@ -100,7 +117,7 @@ class UndoAction(FormOperator):
     NAME, LABEL, ICON = "undo_action", "Undo the last bulk action", "settings_backup_restore"
 
     def ask(self, screen: Screen, form: Form) -> Action:
-        form.say(f"This will undo {_undone_text(undo_in(open_dataset(screen.root)))}")
+        form.say(f"This will undo {_undone_text(undo_in(screen.dataset))}")
         return lambda: f"Undid {_undone_text(undo_last_action(screen.root))}"
 
 
@@ -116,7 +133,17 @@ class ReadSamples(foo.Operator):  # type: ignore[misc]
         return {"samples": [stringify(document) for document in collection_of(ctx.dataset).find(wanted)]}
 
 
-_BUTTONS = (Sync, RecordVisit, OutlineSite, RemoveSite, SettleProposals, MarkReviewed, DecideFinding, RunQa, UndoAction)
+_BUTTONS = (
+    Sync,
+    RecordVisit,
+    OutlineLandslide,
+    RemoveSite,
+    SettleProposals,
+    MarkReviewed,
+    DecideFinding,
+    RunQa,
+    UndoAction,
+)
 
 
 def register(plugin: Any) -> None:

@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 import shapely
-from shapely.geometry.base import BaseGeometry
 
 from yaop.curation.label_boxes import UnmappedGround, without_unmapped
 from yaop.curation.undoing import undoable_edit
+from yaop.dataset.site_placing import points_of
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import latest_visits
 from yaop.errors import InputError, counted
 from yaop.progress import log
-from yaop.records.rows import Image, Site
+from yaop.records.rows import Image
 from yaop.records.table import Table
 
 
@@ -48,14 +48,6 @@ def set_searched(dataset: Dataset, image_ids: Collection[int], searched: bool) -
         dataset.labels = labels.with_column("state", np.where(regions, state, labels.column("state")))
         if searched:
             log.info(f"The unmapped ground of {counted(regions.sum(), 'image')} now counts as searched.")
-
-
-def points_of(sites: Table[Site]) -> dict[str, BaseGeometry]:
-    """Return the point of each site that has no outline yet, and therefore no projected boxes, by site id."""
-    sites = sites.where(~sites.has("withdrawn", [True]))
-    shapes = shapely.from_wkb(sites.column("geometry"))
-    points = shapely.get_dimensions(shapes) == 0
-    return dict(zip(sites.column("id")[points], shapes[points], strict=True))
 
 
 def _missing_a_site(dataset: Dataset, image_ids: Collection[int]) -> set[int]:

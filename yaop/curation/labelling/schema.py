@@ -10,11 +10,12 @@ from yaop.curation.labelling.documents import (
     BASE_FIELD,
     BOX_FACTS,
     LINE_FIELDS,
+    OUTLINE_FACTS,
+    OUTLINE_FIELD,
     REJECTED_FIELD,
     SAMPLE_FACTS,
     UNMAPPED_FIELD,
 )
-from yaop.curation.labelling.fiftyone_internals import get_default_sample_fields
 from yaop.curation.labelling.snapshots import CONFLICT, MAIN_SLICE, AppBox, Snapshot, object_id, site_choices
 from yaop.dataset.store import Dataset
 from yaop.records.rows import LabelState, Material, Movement, Sign
@@ -29,6 +30,7 @@ _FIELD_TYPES: dict[object, dict[str, type]] = {
 """The arguments of `add_sample_field` for each Python type."""
 _LABEL_FIELDS = {
     "labels": fo.Detections,
+    OUTLINE_FIELD: fo.Polylines,
     "findings": fo.Classifications,
     "finding_boxes": fo.Detections,
     "location": fo.GeoLocation,
@@ -40,12 +42,20 @@ _LINE_STYLES = {
 """The colour and the description of each field of lines."""
 _SCHEMA_DIGEST_KEY = "yaop_offer"
 """The entry of the FiftyOne dataset's `info` that tells whether the schemas and saved views are up to date."""
-_VIEWS_VERSION = 2
-"""Raise this when you add a saved view, so that existing working copies get it."""
+_VIEWS_VERSION = 3
+"""Raise this when you add or change a saved view, so that existing working copies get it."""
+_OLD_PROPOSALS = "Images with boxes to accept or dismiss"
+"""The description of the view of proposals in a working copy from before outlines. That view would miss them."""
 _MAX_RADIO_CHOICES = 5
 """With more classes than this, the App offers them in a dropdown."""
 _MAX_DROPDOWN_CHOICES = 1000
 """With more values than this, such as the sites of a large inventory, the user types the value."""
+
+
+def is_styled(samples: fo.Dataset, field: str) -> bool:
+    """Return whether the App has colours for a field. They stay when the field is deleted."""
+    scheme = samples.app_config.color_scheme
+    return bool(scheme) and any(setting["path"] == field for setting in scheme.fields or ())
 
 
 def declare_lines(samples: fo.Dataset) -> None:
@@ -55,7 +65,7 @@ def declare_lines(samples: fo.Dataset) -> None:
             # If the field were read-only, the App's Annotate tab would never load.
             samples.add_sample_field(name, fo.EmbeddedDocumentField, fo.Polylines, description=about)
         scheme = samples.app_config.color_scheme
-        if scheme and not any(setting["path"] == name for setting in scheme.fields or ()):
+        if scheme and not is_styled(samples, name):
             setting = {"path": name, "valueColors": [{"value": LINE_FIELDS[name], "color": colour}]}
             scheme.fields = [*(scheme.fields or ()), setting]
             samples.save()
@@ -75,6 +85,7 @@ def declare_fields(samples: fo.Dataset, *, grouped: bool) -> None:
     for name, kind in SAMPLE_FACTS.items():
         samples.add_sample_field(name, **_FIELD_TYPES[kind], read_only=True)
     inner = {f"labels.detections.{name}": kind for name, kind in (BOX_FACTS | AppBox.__annotations__).items()}
+    inner |= {f"{OUTLINE_FIELD}.polylines.{name}": str for name in ("state", *OUTLINE_FACTS)}
     inner |= {f"findings.classifications.{name}": str for name in ("finding", "message", "verdict")}
     for path, kind in (inner | {"finding_boxes.detections.message": str}).items():
         if not samples.has_field(path):
@@ -82,7 +93,7 @@ def declare_fields(samples: fo.Dataset, *, grouped: bool) -> None:
 
     sidebar = {
         "tags": ["tags", "_label_tags"],
-        "labels": ["labels", *LINE_FIELDS, "findings", "finding_boxes"],
+        "labels": ["labels", OUTLINE_FIELD, *LINE_FIELDS, "findings", "finding_boxes"],
         "site": ["site_name", "status", "reason", "site"],
         "image": ["name", "reviewed", "split", "source", "kind", "heading", "tilt", "qa_rank"],
         "metadata": [f"metadata.{name}" for name in ("width", "height", "size_bytes", "mime_type", "num_channels")],
@@ -93,28 +104,17 @@ def declare_fields(samples: fo.Dataset, *, grouped: bool) -> None:
         for name, paths in sidebar.items()
     ]
     states = {"accepted": "#00e0ff", "proposed": "#ffb000", "dismissed": "#808080"}
+    colours = [{"value": state, "color": colour} for state, colour in states.items()]
     samples.app_config.color_scheme = fo.ColorScheme(
         color_by="value",
         opacity=1.0,
         fields=[
-            {
-                "path": "labels",
-                "colorByAttribute": "state",
-                "valueColors": [{"value": state, "color": colour} for state, colour in states.items()],
-            },
+            {"path": path, "colorByAttribute": "state", "valueColors": colours} for path in ("labels", OUTLINE_FIELD)
         ],
     )
     samples.info.pop(_SCHEMA_DIGEST_KEY, None)
     declare_lines(samples)
     samples.save()
-
-
-def holds_own_work(samples: fo.Dataset) -> bool:
-    """Return whether the user has added fields, samples or label tags, which only the working copy holds."""
-    ours = {BASE_FIELD, "reviewed", "group", *LINE_FIELDS, *_LABEL_FIELDS, *SAMPLE_FACTS}
-    images = samples.select_group_slices() if samples.group_field else samples
-    added = samples.get_field_schema().keys() - ours - set(get_default_sample_fields())
-    return bool(added or images.count_label_tags() or images.exists(BASE_FIELD, False).count())
 
 
 def _choice(name: str, values: Sequence[str]) -> dict[str, Any]:
@@ -125,8 +125,9 @@ def _choice(name: str, values: Sequence[str]) -> dict[str, Any]:
 
 def _label_schemas(dataset: Dataset) -> dict[str, Any]:
     classes = [category.name for category in dataset.categories] or [DEFAULT_CLASS]
+    state = _choice("state", get_args(LabelState)) | {"component": "radio", "default": "accepted"}
     attributes = [
-        _choice("state", get_args(LabelState)) | {"component": "radio", "default": "accepted"},
+        state,
         {"name": "signs", "type": "list<str>", "component": "checkboxes", "values": list(get_args(Sign))},
         _choice("material", get_args(Material)),
         _choice("movement", get_args(Movement)),
@@ -134,13 +135,17 @@ def _label_schemas(dataset: Dataset) -> dict[str, Any]:
         {"name": "crowd", "type": "bool", "component": "checkbox"},
         *({"name": name, "type": "str", "component": "text", "read_only": True} for name in ("status", "origin")),
     ]
+    class_choice = {"component": "radio" if len(classes) <= _MAX_RADIO_CHOICES else "dropdown", "classes": classes}
     return {
-        "labels": {
-            "type": "detections",
-            "component": "radio" if len(classes) <= _MAX_RADIO_CHOICES else "dropdown",
-            "classes": classes,
-            "default": classes[0],
-            "attributes": attributes,
+        "labels": {"type": "detections", **class_choice, "default": classes[0], "attributes": attributes},
+        OUTLINE_FIELD: {
+            "type": "polylines",
+            **class_choice,
+            "attributes": [
+                state,
+                {"name": "outlined_by", "type": "str", "component": "text", "read_only": True},
+                {"name": "closed", "type": "bool", "component": "checkbox", "default": True},
+            ],
         },
         "reviewed": {"type": "bool", "component": "toggle"},
         UNMAPPED_FIELD: {"type": "polylines", "component": "text", "read_only": True, "attributes": []},
@@ -162,7 +167,8 @@ def _views(samples: fo.Dataset, kinds: Sequence[str]) -> dict[str, tuple[Any, st
     views["unlabelled"] = images.match(field("reviewed") != True), "Images that are not reviewed yet"  # noqa: E712
     begun = views["unlabelled"][0].match(having("accepted", "state"))
     views["half done"] = begun, "Images that have accepted boxes but are not reviewed yet"
-    views["proposals"] = images.match(having("proposed", "state")), "Images with boxes to accept or dismiss"
+    proposed = field(f"{OUTLINE_FIELD}.polylines").filter(field("state") == "proposed").length() > 0
+    views["proposals"] = images.match(having("proposed", "state") | proposed), "Boxes and outlines to accept or dismiss"
     conflicted = field("tags").filter(field().starts_with(CONFLICT)).length() > 0
     views["conflicts"] = images.match(conflicted), "Images that were changed both here and in the dataset"
     ranked = images.exists("qa_rank").sort_by("qa_rank")
@@ -189,5 +195,7 @@ def update_schemas_and_views(samples: fo.Dataset, dataset: Dataset, snapshots: S
     for name, (view, description) in views.items():
         if name not in saved:
             samples.save_view(name, view, description=description)
+        elif samples.get_saved_view_info(name)["description"] == _OLD_PROPOSALS:
+            samples.save_view(name, view, description=description, overwrite=True)
     samples.info[_SCHEMA_DIGEST_KEY] = digest
     samples.save()

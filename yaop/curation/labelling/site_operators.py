@@ -1,12 +1,12 @@
-"""The operators that visit, outline and remove a site."""
+"""The operators that visit and remove a site."""
 
 from datetime import date
 from typing import cast, get_args
 
-from yaop.curation.labelling.forms import Form, box_choices, subject_choices
+from yaop.curation.labelling.forms import Form, subject_choices
 from yaop.curation.labelling.on_screen import Screen
 from yaop.curation.labelling.operator_base import Action, FormOperator
-from yaop.curation.labelling.site_editing import outline_site, record_visit, remove_site, visit_day
+from yaop.curation.labelling.site_editing import record_visit, remove_site, visit_day
 from yaop.curation.labelling.snapshots import site_choices
 from yaop.curation.rule_notes import rule_note
 from yaop.dataset.site_removal import withdraw_sites
@@ -20,7 +20,8 @@ def _subjects(screen: Screen) -> dict[str, str]:
     return subject_choices(screen, {site: name for name, site in site_choices(open_dataset(screen.root)).items()})
 
 
-def _sites(screen: Screen) -> dict[str, str]:
+def sites_at_hand(screen: Screen) -> dict[str, str]:
+    """Return the name of each site of the open or selected images, by its id. A selected box's site is first."""
     return {key.removeprefix("site:"): name for key, name in _subjects(screen).items() if key.startswith("site:")}
 
 
@@ -54,48 +55,17 @@ class RecordVisit(FormOperator):
         return record
 
 
-class OutlineSite(FormOperator):
-    """Cast a box onto the ground as its site's outline, and propose the site in all other views."""
-
-    NAME, LABEL, ICON, NEEDS_IMAGE = "outline_site", "Outline a site", "landscape", True
-
-    def ask(self, screen: Screen, form: Form) -> Action:
-        if not (boxes := box_choices(screen)):
-            raise InputError(
-                "Draw a box first."
-                if any("kind" in image.facts for image in screen.snapshots_at_hand)
-                else "This image has no camera, so a box in it cannot be placed on the ground."
-            )
-        box = int(form.choose("box", "Box", boxes))
-        choices = {"own": "the site at this box, or a new one if there is none", "new": "a new site"}
-        choices |= {f"site:{key}": f"{name}, which moves to this box" for key, name in _sites(screen).items()}
-        kind, _, site = form.choose("site", "It outlines", choices).partition(":")
-        name = form.text("name", "Name of the new site") if kind == "new" else None
-        overwrite = kind != "new" and form.tick("overwrite", "Replace an outline that came from an inventory")
-        form.say("This adds at most one proposal to each other view, and moves no accepted box. It can be undone.")
-        if truth_rule(screen.root).rule == "verified-only":
-            form.say("The truth rule is verified-only, so an outlined site is ignored until a visit confirms it.")
-
-        def outline() -> str:
-            done = outline_site(screen.root, box, site=site or None, new=kind == "new", name=name, overwrite=overwrite)
-            message = f"Outlined {done.name}, and proposed it in {counted(done.proposed, 'other view')}."
-            message += f" It already had a box in {counted(done.linked, 'more view')}." if done.linked else ""
-            return message + (f" The site has moved by {done.moved_m:.0f} m." if done.moved_m >= 1 else "")
-
-        return outline
-
-
 class RemoveSite(FormOperator):
     """Remove a site and its projected boxes from all views. Its visits stay on record."""
 
     NAME, LABEL, ICON, NEEDS_IMAGE = "remove_site", "Remove a site", "location_off", True
 
     def ask(self, screen: Screen, form: Form) -> Action:
-        if not (sites := _sites(screen)):
+        if not (sites := sites_at_hand(screen)):
             raise InputError("This image shows no site.")
         site = form.choose("site", "Site", sites)
         # Outside an edit this changes nothing, and gives the counts.
-        removed, proposed = withdraw_sites(open_dataset(screen.root), [site])
+        removed, proposed = withdraw_sites(screen.dataset, [site])
         form.say(
             f"This removes {counted(removed, 'projected label')}, and leaves {counted(proposed, 'other label')} as "
             "proposals for you to check. The site's visits stay on record. It can be undone."

@@ -13,6 +13,7 @@ import shapely
 from msgspec import Struct, field
 
 from yaop.curation.label_boxes import Corners, UnmappedGround, by_image, corners_of, without_unmapped
+from yaop.curation.labelling.polylines import Line, rings_to_show
 from yaop.curation.qa.findings import Finding
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import latest_visits
@@ -25,8 +26,6 @@ CONFLICT = "conflict: "
 
 Relative = tuple[float, ...]
 """FiftyOne's x, y, width and height, as fractions of the image."""
-Line = tuple[tuple[float, ...], ...]
-"""The points of a line, each as x and y in fractions of the image."""
 _HATCH_SPACING = 0.13
 """The gap between the diagonal lines on unmapped ground, as a fraction of the image. Any sparse spacing would do."""
 
@@ -51,6 +50,18 @@ class AppBox(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     movement: str | None = None
 
 
+class AppOutline(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """The attributes of a FiftyOne polyline that the user can edit."""
+
+    label: str = ""
+    """A class that the user has chosen. yaop leaves it empty, since the App would print it over the landslide."""
+    points: tuple[Line, ...] = ()
+    """A ring for each part and each hole."""
+    state: str = "accepted"
+    mask_of: str | None = None
+    """The key of a box, if this is a mask that the user has painted on it."""
+
+
 class Editable(Struct, frozen=True, kw_only=True, gc=False):
     """The part of a sample that the user can edit in the App."""
 
@@ -58,6 +69,7 @@ class Editable(Struct, frozen=True, kw_only=True, gc=False):
     tags: tuple[str, ...]
     boxes: dict[str, AppBox]
     """The keys are FiftyOne's label ids."""
+    outlines: dict[str, AppOutline] = {}
 
 
 class ShownFinding(Struct, frozen=True, gc=False):
@@ -86,6 +98,9 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """The sample's read-only fields."""
     box_facts: dict[str, dict[str, str | float]] = {}
     """The read-only attributes of each box, under the same keys as `editable.boxes`."""
+    outline_owners: dict[str, int] = {}
+    """The id of each outline's label, under the same keys as `editable.outlines`."""
+    outline_facts: dict[str, dict[str, str | float]] = {}
     location: tuple[float, float] | None = None
     group: tuple[str, str] | None = None
     """FiftyOne's id of the group, and the name of the slice."""
@@ -115,6 +130,11 @@ def relative(corners: Corners, image: Image) -> Relative:
     """Convert pixel corners to FiftyOne's form of a box."""
     x1, y1, x2, y2 = corners
     return x1 / image.width_px, y1 / image.height_px, (x2 - x1) / image.width_px, (y2 - y1) / image.height_px
+
+
+def box_text(corners: Corners) -> str:
+    """Name a box in a message."""
+    return "the box " + " ".join(f"{edge:.0f}" for edge in corners)
 
 
 def _hatching(region: shapely.Geometry, image: Image) -> tuple[Line, ...]:
@@ -161,6 +181,9 @@ def _findings_by_image(dataset: Dataset, findings: Sequence[Finding]) -> dict[st
             boxes = [corners_of(label) for label in labels if label.image_id == image.id]
             if finding.suggestion and finding.suggestion.image == image.name:
                 boxes.append(finding.suggestion.xyxy)
+            boxes += [
+                region for name, region in zip(finding.images, finding.regions, strict=False) if name == image.name
+            ]
             shown = tuple(relative(box, image) for box in boxes)
             found[image.name].append(
                 ShownFinding(finding.id, finding.kind, rank, finding.message, finding.verdict, finding.remedy, shown)
@@ -192,6 +215,16 @@ def _box(label: Label, image: Image, dataset: Dataset) -> AppBox:
     )
 
 
+def shown_outline(label: Label) -> shapely.Geometry | None:
+    """Return a label's outline, unless it has none or somebody dismissed it."""
+    return shapely.from_wkb(label.outline) if label.outline and label.outline_state != "dismissed" else None
+
+
+def _outline(label: Label, image: Image) -> AppOutline:
+    rings = rings_to_show(shapely.from_wkb(label.outline), (image.width_px, image.height_px))
+    return AppOutline(points=rings, state=label.outline_state or label.state)
+
+
 def site_choices(dataset: Dataset) -> dict[str, str]:
     """Return the id of each site under the name that the App lists, in order. A shared name gets the id as well."""
     sites = [site for site in dataset.sites if not site.withdrawn]
@@ -217,12 +250,18 @@ def _location(image: Image, site: Site | None) -> tuple[float, float] | None:
 
 
 def snapshots_of(
-    dataset: Dataset, files: Mapping[int, str], findings: Sequence[Finding], keys: Mapping[int, str]
+    dataset: Dataset, files: Mapping[int, str], findings: Sequence[Finding], loaded: Iterable[Snapshot]
 ) -> list[Snapshot]:
     """Return a snapshot of each image that has a file to show, in order of name.
 
-    `files` maps image ids to paths. `keys` maps label ids to the FiftyOne ids that they already have in the App.
+    `files` maps image ids to paths. A box or an outline keeps the key that it has in `loaded`, since an open editor
+    goes on using that.
     """
+    box_keys, outline_keys = {}, {}
+    for old in loaded:
+        box_keys |= {label_id(old.image_id, key): key for key in old.editable.boxes}
+        drawn = (key for key, outline in old.editable.outlines.items() if not outline.mask_of)
+        outline_keys |= {old.outline_owners.get(key): key for key in drawn}
     images = sorted((image for image in dataset.images if image.id in files), key=lambda image: image.name)
     groups = _groups(images) if is_grouped(dataset) else {}
     found, visits, sites = _findings_by_image(dataset, findings), latest_visits(dataset.visits), dataset.sites.by_id
@@ -230,9 +269,15 @@ def snapshots_of(
     shown, unmapped = by_image(without_unmapped(kept)), UnmappedGround(kept).outlines
 
     def snapshot(image: Image) -> Snapshot:
-        labels = {keys.get(label.id) or box_key(image.id, label.id): label for label in shown[image.id]}
+        labels = {box_keys.get(label.id) or box_key(image.id, label.id): label for label in shown[image.id]}
         site = _main_site(dataset, image, labels.values())
         boxes = {key: _box(label, image, dataset) for key, label in labels.items()}
+        outlined = {
+            outline_keys.get(label.id) or object_id("outline", label.id): label
+            for label in labels.values()
+            if label.outline and label.outline_state != "dismissed"
+        }
+        outlines = {key: _outline(label, image) for key, label in outlined.items()}
         rank = next((each.rank for each in found[image.name]), None)
         facts = _without_none(split=image.split, site=site.id if site else None, qa_rank=rank)
         if image.view:
@@ -244,13 +289,15 @@ def snapshots_of(
             height_px=image.height_px,
             pixels=image.pixels,
             filepath=files[image.id],
-            editable=Editable(reviewed=image.reviewed, tags=image.flags, boxes=boxes),
+            editable=Editable(reviewed=image.reviewed, tags=image.flags, boxes=boxes, outlines=outlines),
             facts=facts | _site_facts(site, visits) | {"source": "synthetic" if image.synthetic else image.source},
             box_facts={
                 key: _without_none(origin=label.origin, confidence=label.score, visible=label.visible)
                 | _site_facts(sites.get(label.site_id), visits)
                 for key, label in labels.items()
             },
+            outline_owners={key: label.id for key, label in outlined.items()},
+            outline_facts={key: _without_none(outlined_by=label.outlined_by) for key, label in outlined.items()},
             location=_location(image, site),
             group=groups.get(image.id),
             findings=tuple(found[image.name]),

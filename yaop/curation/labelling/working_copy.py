@@ -16,31 +16,34 @@ from pymongo import DeleteOne, InsertOne, UpdateOne, WriteConcern
 from yaop import atomic
 from yaop.curation.labelling.documents import (
     BASE_FIELD,
-    LINE_FIELDS,
+    LABEL_LISTS,
+    OUTLINE_FIELD,
     Document,
     base_of,
     editable_of,
     fields_of,
+    is_click,
+    labels_in,
     shows_lines,
 )
 from yaop.curation.labelling.edit_merging import Conflict, Edit, merge
 from yaop.curation.labelling.fiftyone_internals import collection_of, new_sample_fields
+from yaop.curation.labelling.left_behind import own_work
 from yaop.curation.labelling.media import media_files
 from yaop.curation.labelling.reviewing import warn_of_unreviewed
-from yaop.curation.labelling.schema import declare_fields, declare_lines, holds_own_work, update_schemas_and_views
-from yaop.curation.labelling.snapshots import CONFLICT, Snapshot, is_grouped, label_id, snapshots_of
+from yaop.curation.labelling.schema import declare_fields, declare_lines, is_styled, update_schemas_and_views
+from yaop.curation.labelling.snapshots import CONFLICT, Snapshot, is_grouped, snapshots_of
 from yaop.curation.qa.last_run import last_findings
 from yaop.curation.working_folder import working_folder
 from yaop.dataset.editing import edit_dataset
-from yaop.dataset.store import open_dataset
-from yaop.errors import counted
+from yaop.dataset.store import Dataset, open_dataset
 from yaop.progress import log
 
 _FOLDER_KEY = "yaop_folder"
 """The entry of the FiftyOne dataset's `info` that holds the path of the yaop dataset."""
 _OWNER_KEY = "yaop_owner"
 _REMOVED_TAG = CONFLICT + "this image left the dataset"
-_READ_FIELDS = (BASE_FIELD, *LINE_FIELDS, "labels", "reviewed", "tags", "last_modified_at")
+_READ_FIELDS = (BASE_FIELD, *LABEL_LISTS, "reviewed", "tags", "last_modified_at")
 """A sync reads only these fields, because the user's own may be large."""
 _LOADED = {BASE_FIELD: {"$type": "string"}}
 """A MongoDB filter for the samples that yaop loaded. Those that the user added in FiftyOne have no base."""
@@ -57,6 +60,16 @@ class Synced:
     loaded: int
     """The number of samples that were written to the App."""
     conflicts: list[Conflict]
+
+
+@dataclass(frozen=True)
+class Click:
+    """A polyline of one point, with which the user points at a landslide. `x` and `y` are fractions of the image."""
+
+    key: str
+    image: Snapshot
+    x: float
+    y: float
 
 
 @dataclass
@@ -96,7 +109,9 @@ def _name_and_owner(root: Path) -> tuple[str, str]:
 
 def _retire(samples: fo.Dataset) -> None:
     """Delete a copy that is being replaced, or rename it if it holds work that a sync does not save."""
-    if samples.info.pop(_FOLDER_KEY, None) is None or not holds_own_work(samples):
+    if samples.info.pop(_FOLDER_KEY, None) is None or not own_work(
+        samples, collection_of(samples).find({}, _READ_FIELDS)
+    ):
         samples.delete()
         return
     samples.save()
@@ -144,18 +159,46 @@ class WorkingCopy:
         documents = collection_of(self.samples).find(wanted, _READ_FIELDS)
         return [replace(sample.base, editable=sample.ours) for sample in map(_sample_of, documents)]
 
+    def clicks(self, sample_ids: Sequence[str]) -> list[Click]:
+        """Return the single points that the user has put in these samples."""
+        wanted = {"_id": {"$in": [ObjectId(key) for key in sample_ids]}} | _LOADED
+        return [
+            Click(str(polyline["_id"]), base_of(document), *polyline["points"][0][0][:2])
+            for document in collection_of(self.samples).find(wanted, _READ_FIELDS)
+            for polyline in filter(is_click, labels_in(document, OUTLINE_FIELD))
+        ]
+
+    def remove_click(self, click: Click) -> None:
+        """Remove a single point that has served its purpose."""
+        key, path = ObjectId(click.key), f"{OUTLINE_FIELD}.polylines"
+        self._store([UpdateOne({f"{path}._id": key}, {"$pull": {path: {"_id": key}}})])
+
+    def as_if_synced(self) -> tuple[Dataset, dict[str, int]]:
+        """Return the dataset with the App's edits in its tables, and each outline's label by key. Nothing is stored."""
+        dataset = open_dataset(self.root)
+        samples = list(map(_sample_of, collection_of(self.samples).find(_LOADED, _READ_FIELDS)))
+        merge(dataset, [sample for sample in samples if sample.ours != sample.base.editable])
+        return dataset, {key: label for sample in samples for key, label in sample.base.outline_owners.items()}
+
     def sync(self, *, final: bool = True) -> Synced:
         """Merge the App's edits into the dataset, then write the samples that differ from it.
 
-        The final sync of an action warns of edited images that are not reviewed, since the action may mark them.
+        Only the final sync of an action warns of work that stays behind and of edited images that are not reviewed,
+        since the action may settle those.
         """
         with FileLock(working_folder(self.root) / "sync.lock"):
             self._restore_fields()
-            samples = self._read()
+            documents = list(collection_of(self.samples).find({}, _READ_FIELDS))
+            samples = [_sample_of(document) for document in documents if document.get(BASE_FIELD)]
             edited = [sample for sample in samples if sample.ours != sample.base.editable]
             conflicts = self._merge(edited) if edited else []
             for conflict in conflicts:
                 log.warning(f"conflict in {conflict.image}: {conflict.message}.")
+            for sample in edited:
+                for note in sample.notes:
+                    log.warning(f"{sample.base.name}: {note}.")
+            if final and (left := own_work(self.samples, documents)):
+                log.warning(f"this stays in the App's working copy, and is not in the dataset: {'; '.join(left)}.")
             if final and self._boxes_edited:
                 warn_of_unreviewed(open_dataset(self.root), self._boxes_edited)
                 self._boxes_edited.clear()
@@ -169,22 +212,15 @@ class WorkingCopy:
         """Restore a field that was renamed or deleted. Otherwise the merge would empty it in every image."""
         self.samples.reload()
         declare_lines(self.samples)
-        if lost := [name for name in ("labels", "reviewed") if not self.samples.has_field(name)]:
-            log.warning(f'the field "{lost[0]}" was renamed or deleted. It is put back as it was at the last sync.')
+        if lost := [name for name in ("labels", "reviewed", OUTLINE_FIELD) if not self.samples.has_field(name)]:
+            # A copy from an older yaop never had outlines.
+            if lost != [OUTLINE_FIELD] or is_styled(self.samples, OUTLINE_FIELD):
+                log.warning(f'the field "{lost[0]}" was renamed or deleted. It is put back as it was at the last sync.')
             for document in collection_of(self.samples).find(_LOADED, [BASE_FIELD]):
                 fields = fields_of(base_of(document), {}, grouped=False)
                 collection_of(self.samples).update_one(document, {"$set": {name: fields[name] for name in lost}})
             declare_fields(self.samples, grouped=bool(self.samples.group_field))
-
-    def _read(self) -> list[_Sample]:
-        documents = list(collection_of(self.samples).find({}, _READ_FIELDS))
-        ours = [document for document in documents if document.get(BASE_FIELD)]
-        if len(ours) < len(documents):
-            log.warning(
-                f"the sync skips {counted(len(documents) - len(ours), 'sample')} that you added in FiftyOne. "
-                "Add images with `yaop dataset import`."
-            )
-        return [_sample_of(document) for document in ours]
+            self.samples.reload()
 
     def _merge(self, edited: Sequence[_Sample]) -> list[Conflict]:
         """Merge the edits, and update the samples' bases at once, so that a later failure cannot leave them stale."""
@@ -193,7 +229,7 @@ class WorkingCopy:
         writes = []
         for sample in edited:
             editable, update = sample.ours, {}
-            if editable.boxes != sample.base.editable.boxes:
+            if (editable.boxes, editable.outlines) != (sample.base.editable.boxes, sample.base.editable.outlines):
                 self._boxes_edited.add(sample.base.image_id)
             if sample.base.image_id not in dataset.images.by_id:
                 # The base gets the tag too. So the tag is not seen as an edit, and disappears when the image is back.
@@ -210,9 +246,8 @@ class WorkingCopy:
         """Add, update or delete the samples that differ from the dataset. Return how many were added or updated."""
         dataset = open_dataset(self.root)
         files = media_files(dataset, working_folder(self.root) / "previews")
-        # A box keeps the key that the App gave it, since an open editor goes on using that.
-        keys = {label_id(sample.base.image_id, key): key for sample in samples for key in sample.ours.boxes}
-        snapshots = snapshots_of(dataset, files, last_findings(dataset) or (), keys)
+        loaded_before = (replace(sample.base, editable=sample.ours) for sample in samples)
+        snapshots = snapshots_of(dataset, files, last_findings(dataset) or (), loaded_before)
         update_schemas_and_views(self.samples, dataset, snapshots)
 
         now, grouped = datetime.now(UTC), bool(self.samples.group_field)
