@@ -27,7 +27,7 @@ from yaop.curation.labelling.snapshots import (
     label_id,
     site_choices,
 )
-from yaop.dataset.site_placing import site_for
+from yaop.dataset.site_finding import site_for
 from yaop.dataset.store import Dataset
 from yaop.records.class_names import find_classes, with_classes
 from yaop.records.rows import Image, Label, LabelState, Material, Movement, Sign, Site, stable_id

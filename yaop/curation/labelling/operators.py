@@ -65,7 +65,7 @@ class SettleProposals(FormOperator):
             form.say(f"The sites follow their outlines, which changes {counted(followers, 'label')} in other views.")
         if settled.ellipses_left:
             ellipses = counted(settled.ellipses_left, "ellipse")
-            form.say(f'It leaves {ellipses} as proposed. These are estimates, so only "only outlines" accepts them.')
+            form.say(f"It leaves {ellipses} as proposed. An ellipse is only an estimate: edit it, or outline its box.")
 
         def settle() -> str:
             with undoable_edit(screen.root, f"{verdict.title()} proposals") as dataset:

@@ -8,7 +8,7 @@ import shapely
 
 from yaop.curation.label_boxes import UnmappedGround, without_unmapped
 from yaop.curation.undoing import undoable_edit
-from yaop.dataset.site_placing import points_of
+from yaop.dataset.site_finding import points_of
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import latest_visits
 from yaop.errors import InputError, counted
