@@ -57,7 +57,7 @@ def boxes_of_masks(masks: Iterable[Any], score: Sequence[float]) -> Boxes:
     from yaop.formats.predictions.predicted_outlines import measured_masks
 
     outlines = outlines_of_masks(masks, len(score))
-    xyxy, area = measured_masks(outlines.stored, lambda row: f"mask {row + 1}")
+    xyxy, area = measured_masks(outlines, lambda row: f"mask {row + 1}")
     return Boxes.of(xyxy, score=score, area=area, outline=outlines)
 
 

@@ -35,7 +35,9 @@ class UltralyticsDetector:
             reason = str(error).strip().partition("\n")[0]
             raise InputError(f"{path} cannot be loaded as Ultralytics weights. Check the file: {reason}") from None
         if self._model.task not in ("detect", "segment", "pose"):
-            raise InputError(f"{path} is a {self._model.task} model and gives no upright boxes. Use a detect model.")
+            raise InputError(
+                f"{path} is a {self._model.task} model and gives no upright boxes. Use a detect or segment model."
+            )
         # The callback at the end of a prediction sends usage statistics, if the user imported ultralytics before us.
         self._model.add_callback("on_predict_start", lambda predictor: predictor.callbacks["on_predict_end"].clear())
 

@@ -56,7 +56,7 @@ class _Segmented(Struct, gc=False, omit_defaults=True):
     image_id: Id | str
     category_id: Id | str
     score: float
-    bbox: list[float] | None = None
+    bbox: tuple[float, ...] | None = None
     segmentation: Segmentation = None
     file_name: str | None = None
 

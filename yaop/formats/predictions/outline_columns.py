@@ -1,6 +1,7 @@
 """The columns in which yaop's Parquet predictions keep outlines. Masks stay run lengths, and shapes stay WKB."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -44,11 +45,11 @@ def with_outline_columns(boxes: Boxes, table: pa.Table, place: Place) -> Boxes:
         table[field.name].cast(field.type) if field.name in table.schema.names else pa.nulls(len(boxes), field.type)
         for field in OUTLINE_SCHEMA
     )
-    sizes = np.column_stack([heights.fill_null(0), widths.fill_null(0)]).tolist()
+    sizes = map(cache(list), zip(*(np.asarray(side.fill_null(0)).tolist() for side in (heights, widths)), strict=True))
     outlines = Outlines.of_stored(
         shape or None if text is None else {"size": size, "counts": text}
         for shape, text, size in zip(shapes.to_numpy(False), counts.to_numpy(False), sizes, strict=True)
     )
-    measured_masks(outlines.stored, place)
+    measured_masks(outlines, place)
     area = area.to_numpy(False)
     return replace(boxes, area=np.where(area >= 0, area, boxes.area), outline=outlines)

@@ -21,35 +21,28 @@ if TYPE_CHECKING:
     from yaop.geometry.tracing import RunLengths
 
 
-def mask_rows(stored: Objects) -> Ints:
-    """Return the rows of the outlines that are run lengths."""
-    return np.flatnonzero([type(outline) is dict for outline in stored.tolist()])
-
-
-def measured_masks(stored: Objects, place: Place) -> tuple[Floats, Floats]:
+def measured_masks(outlines: Outlines, place: Place) -> tuple[Floats, Floats]:
     """Refuse malformed run lengths. Return the box and the area of each mask, and zeros for the other outlines."""
-    rows = mask_rows(stored)
-    masks: list[RunLengths] = stored[rows].tolist()
-    measures = measure_runs([mask["counts"] for mask in masks], [mask["size"] for mask in masks])
-    if not measures.sound.all():
-        row = int(rows[measures.sound.argmin()])
-        height, width = stored[row]["size"]
+    counts = [one["counts"] if isinstance(one, dict) else b"" for one in outlines.stored.tolist()]
+    sound, xyxy, area = measure_runs(counts, outlines.packed.mask_sizes)
+    if (malformed := outlines.is_mask & ~sound).any():
+        height, width = outlines.packed.mask_sizes[malformed.argmax()]
         raise InputError(
-            f"{place(row)}: the mask's counts are not the run lengths of an image {width:,} px wide and {height:,} px "
-            f"high, or that image has over {MOST_PIXELS:,} pixels.\nEncode the mask again with pycocotools.mask.encode."
+            f"{place(int(malformed.argmax()))}: the mask's counts are not the run lengths of an image {width:,} px "
+            f"wide and {height:,} px high, or that image has over {MOST_PIXELS:,} pixels.\n"
+            "Encode the mask again with pycocotools.mask.encode."
         )
-    xyxy, area = np.zeros((len(stored), 4)), np.zeros(len(stored))
-    xyxy[rows], area[rows] = measures.xyxy, measures.area
     return xyxy, area
 
 
-def _require_image_size(stored: Objects, rows: Ints, sizes_px: Ints, place: Place) -> None:
-    own = np.array([mask["size"] for mask in stored[rows].tolist()], np.int64).reshape(-1, 2)[:, ::-1]
-    if (wrong := (own != sizes_px[rows]).any(axis=1) & sizes_px[rows].all(axis=1)).any():
-        row, (width, height) = int(rows[wrong.argmax()]), own[wrong.argmax()]
+def _require_image_size(outlines: Outlines, sizes_px: Ints, place: Place) -> None:
+    own = outlines.packed.mask_sizes[:, ::-1]
+    if (wrong := outlines.is_mask & (own != sizes_px).any(axis=1) & sizes_px.all(axis=1)).any():
+        row = int(wrong.argmax())
         raise InputError(
-            f"{place(row)}: the mask is {width} px wide and {height} px high, but its image is {sizes_px[row, 0]} px "
-            f"wide and {sizes_px[row, 1]} px high.\nRemove any padding from the masks, and resize them to their images."
+            f"{place(row)}: the mask is {own[row, 0]} px wide and {own[row, 1]} px high, but its image is "
+            f"{sizes_px[row, 0]} px wide and {sizes_px[row, 1]} px high.\n"
+            "Remove any padding from the masks, and resize them to their images."
         )
 
 
@@ -87,9 +80,8 @@ def checked_outlines(boxes: Boxes, sizes_px: Ints, place: Place) -> Boxes:
     """
     if boxes.outline is None:
         return boxes
-    stored = boxes.outline.stored.copy()
-    _require_image_size(stored, masks := mask_rows(stored), sizes_px, place)
-    rows = np.setdiff1d(np.flatnonzero(boxes.has_outline), masks, assume_unique=True)
+    _require_image_size(boxes.outline, sizes_px, place)
+    stored, rows = boxes.outline.stored.copy(), np.flatnonzero(boxes.outline.packed.is_wkb)
     shapes = _shapes(stored, rows, place)
     # Shapes that pass these quick tests need no mending. An unknown size is taken to be the largest for a mask.
     bounds, limits = shapely.bounds(shapes), np.where(sizes_px[rows], sizes_px[rows], MOST_PIXELS**0.5)
@@ -104,4 +96,4 @@ def checked_outlines(boxes: Boxes, sizes_px: Ints, place: Place) -> Boxes:
     for fault, found in faulty.items():
         others = f", as is true of {counted(len(found) - 1, 'other')}" if len(found) > 1 else ""
         log.warning(f"{place(found[0])}: the outline {fault}{others}. Only the area inside it and its image is kept.")
-    return replace(boxes, outline=Outlines(stored))
+    return boxes if sound.all() else replace(boxes, outline=Outlines(stored))

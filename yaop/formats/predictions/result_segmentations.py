@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -44,16 +45,17 @@ def with_segmentations(boxes: Boxes, segmentations: Sequence[Segmentation], plac
             return read_segmentation(given, place(row), notes)
         # Masks are checked all at once below, which is many times faster.
         counts = given.counts.encode() if isinstance(given.counts, str) else encode_runs(given.counts)
-        return {"size": list(given.size), "counts": counts}
+        return {"size": size_list(given.size), "counts": counts}
 
-    notes = ConversionNotes()
+    # Masks of one size share a list, since Python's garbage collector slows down with each new one.
+    notes, size_list = ConversionNotes(), cache(list)
     outlines = Outlines.of_stored(map(stored, range(len(boxes)), segmentations))
     for line in notes.lines():
         log.warning(line)
-    xyxy, area = measured_masks(outlines.stored, place)
+    xyxy, area = measured_masks(outlines, place)
     if not (boxless := np.isnan(boxes.xyxy).all(axis=1) & outlines.present).any():
         return replace(boxes, outline=outlines)
-    drawn = np.array([isinstance(outline, bytes) for outline in outlines.stored])
+    drawn = outlines.packed.is_wkb
     shapes = outlines[drawn].shapes
     xyxy[drawn], area[drawn] = np.nan_to_num(shapely.bounds(shapes)), shapely.area(shapes)
     # pycocotools' loadRes takes every area from the bbox, or every one from the mask if the first entry has no bbox.
