@@ -21,18 +21,28 @@ from yaop.detectors.loading import load_detector
 from yaop.detectors.model_folder import WEIGHTS_NAME, ModelInfo, read_history
 from yaop.detectors.model_location import is_predictions_file, locate_model
 from yaop.detectors.predict import stored_predictions, unlabelled
-from yaop.detectors.recipe import FusionSettings, Recipe
+from yaop.detectors.recipe import FusionSettings, Recipe, ScarpSettings
 from yaop.detectors.recipe_files import merged
+from yaop.detectors.training.fusion_members import trained_recipes
 from yaop.detectors.training.train import recipe_for, train
 from yaop.detectors.validation import validation_figures
 from yaop.errors import InputError
 from yaop.evaluation.fair_images import predicted_part
+from yaop.evaluation.judgement import Judgement
+from yaop.evaluation.outline_checks import require_outlines
 from yaop.formats.names import safe_name
 from yaop.formats.predictions.writing import write_predictions
 from yaop.formats.text import read_json
 from yaop.progress import log
 from yaop.records.boxes import Boxes, Predictions
+from yaop.records.outline_column import Shapes
 from yaop.records.truth import Truth
+
+
+def _predicts_only_boxes(recipe: Recipe) -> bool:
+    """Return whether a recipe trains networks, and none of them has a head for outlines."""
+    trained = trained_recipes(recipe)
+    return bool(trained) and not any(isinstance(each.model, ScarpSettings) for each in trained)
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,12 @@ class SuiteOptions:
     def check(self, entry: SuiteEntry, stages: Sequence[Stage]) -> None:
         """Check a row's recipe, path and flips now, so that a mistake does not appear after hours of training."""
         if entry.recipe:
-            self.recipe(entry)
+            recipe = self.recipe(entry)
+            if stages[0].shapes == "outlines" and _predicts_only_boxes(recipe):
+                raise InputError(
+                    f'the row "{entry.name}" trains {recipe.name}, which predicts only boxes. To score outlines, '
+                    "train scarp or scarp-fast in that row, or give it a model that predicts them."
+                )
         for model in {_model_name(entry, stage) for stage in stages} if entry.model else ():
             locate_model(model)
             if is_predictions_file(model) and entry.flips not in (1, _stored_facts(Path(model)).flips):
@@ -220,13 +235,26 @@ def _fused(entry: SuiteEntry, stage: Stage, members: list[RowRun]) -> RowRun:
     return RowRun(entry, stage, fuse_members(settings, [member.predictions for member in members], iou), facts)
 
 
+def _validation(val: Truth, boxes: Boxes, min_score: float | None, shapes: Shapes) -> dict[str, float]:
+    """Return figures on validation for the shapes that the suite scores, whichever shapes the row predicts."""
+    if shapes == "boxes":
+        return validation_figures(val, replace(boxes, outline=None), min_score)
+    judged = Judgement(val, boxes, shapes)
+    min_score = judged.best_threshold if min_score is None else min_score
+    figures = {"coco_ap50": judged.coco["ap50"], "coco_ap": judged.coco["ap"]}
+    return figures if min_score is None else {"min_score": min_score} | figures
+
+
 def _with_threshold(run: RowRun) -> RowRun:
-    """Give the row the threshold with the best F1 on validation, unless its boxes were already cut before fusion."""
+    """Give the row its best threshold on validation, unless its boxes were already cut before fusion."""
     min_score, val, model = run.predictions.min_score, run.stage.val, run.facts.model
     cut = run.entry.cut if model is None else getattr(model.job.recipe.model, "cut", None)
+    if run.stage.shapes == "outlines":
+        require_outlines(run.stage.test, run.predictions.boxes, f'the row "{run.entry.name}"')
     figures = {}
     if val and len(boxes := run.on(val).boxes):
-        figures = validation_figures(predicted_part(val, run.predictions.ran_on), boxes, None if cut is None else 0.0)
+        predicted = predicted_part(val, run.predictions.ran_on)
+        figures = _validation(predicted, boxes, None if cut is None else 0.0, run.stage.shapes)
     chosen = figures.get("min_score", min_score)
     predictions = Predictions(run.predictions.boxes, chosen, run.entry.name, ran_on=run.predictions.ran_on)
     return replace(run, predictions=predictions, facts=structs.replace(run.facts, validation=figures))

@@ -26,6 +26,7 @@ from yaop.evaluation.score_tables import remarks
 from yaop.formats.names import safe_name
 from yaop.leaderboard.submitting import submit
 from yaop.progress import log
+from yaop.records.outline_column import Shapes
 from yaop.records.predicted_images import in_common
 from yaop.records.truth import Truth
 
@@ -49,7 +50,7 @@ def _rows(runs: Collection[RowRun], seed: int) -> Iterator[SuiteRow]:
     """Score the rows of one stage on the same images. A test image that one model has seen is left out for all."""
     rivals = [run.predictions for run in runs]
     for run in runs:
-        scores = score_truth(run.stage.test, run.on(run.stage.test), rivals=rivals, seed=seed)
+        scores = score_truth(run.stage.test, run.on(run.stage.test), rivals=rivals, seed=seed, shapes=run.stage.shapes)
         yield SuiteRow(run.entry.name, run.stage.view, scores, run.facts)
 
 
@@ -79,7 +80,14 @@ def _paired(first: RowRun, second: RowRun, seed: int) -> Paired:
     one, other = first.stage.test, second.stage.test
 
     def tested(truth: Truth, second_truth: Truth | None = None) -> Differences:
-        return differences(truth, first.predictions, second.predictions, second_truth=second_truth, seed=seed)
+        return differences(
+            truth,
+            first.predictions,
+            second.predictions,
+            second_truth=second_truth,
+            seed=seed,
+            shapes=first.stage.shapes,
+        )
 
     if one is not other:
         return Paired(first.label, second.label, tested(one, other))
@@ -115,6 +123,7 @@ def _submit(run: RowRun, folder: Path) -> bool:
             min_score=threshold_of(run.predictions),
             split="test",
             views=run.stage.views,
+            shapes=run.stage.shapes,
             output=folder,
         )
     except CheckError:
@@ -136,17 +145,19 @@ def run_benchmark(
     settings: Mapping[str, Any] | None = None,
     views: str | Collection[str] | None = None,
     unverified: Unverified | None = None,
+    shapes: Shapes = "boxes",
     seed: int = 0,
     device: str = "auto",
 ) -> Benchmarked:
     """Train what a suite lacks, score every row on the test split, and write tables, figures and submissions.
 
     `minutes`, `epochs`, `preset` and `settings` apply to each training. `models` maps row names to anything that
-    `predict` accepts, and replaces or adds those rows. Work that the output folder already holds is reused.
+    `predict` accepts, and replaces or adds those rows. Work that the output folder already holds is reused. With
+    `shapes="outlines"`, every row must predict outlines, and its threshold, scores and submission are for those.
     """
-    loaded, opened, folder = load_suite(suite, models), open_dataset(dataset), Path(output)
+    loaded, opened, folder = load_suite(suite, models, shapes), open_dataset(dataset), Path(output)
     options = SuiteOptions(minutes, epochs, preset, settings or {}, unverified, seed, device)
-    stages = stages_of(opened, loaded.views, view_kinds(views) if views else (), unverified)
+    stages = stages_of(opened, loaded.views, view_kinds(views) if views else (), unverified, shapes)
     for entry in loaded.models:
         options.check(entry, stages)
     options.require_used(loaded.models)
@@ -169,6 +180,7 @@ def _run(suite: Suite, stages: list[Stage], options: SuiteOptions, stem: Path) -
     staged = [_on_scored_images(stage, done) for stage, done in zip(stages, staged, strict=True)]
     paired = [_paired(first, second, seed) for first, second in _pairs(suite, staged)]
     notes = [f"Dataset {dataset.root.resolve().name}, hash {dataset.hash[:12]}."]
+    notes += ["Every figure compares outlines, and not boxes."] * (stages[0].shapes == "outlines")
     if "fps" in suite.columns:
         for place in dict.fromkeys(row.facts.timed_on for row in rows if row.facts.timed_on):
             timed = ", ".join(row.label for row in rows if row.facts.timed_on == place)

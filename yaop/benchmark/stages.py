@@ -7,7 +7,10 @@ from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import Unverified, truth_of
 from yaop.detectors.validation import validation_truth
 from yaop.errors import InputError, counted
+from yaop.evaluation.outline_checks import require_known_shapes, require_outlines
 from yaop.progress import log
+from yaop.records.boxes import Boxes
+from yaop.records.outline_column import Shapes
 from yaop.records.rows import ViewKind
 from yaop.records.truth import Truth
 
@@ -22,12 +25,18 @@ class Stage:
     views: tuple[ViewKind, ...] | None
     val: Truth | None
     test: Truth
+    shapes: Shapes
 
 
 def stages_of(
-    dataset: Dataset, each: Sequence[ViewKind], asked: tuple[ViewKind, ...], unverified: Unverified | None
+    dataset: Dataset,
+    each: Sequence[ViewKind],
+    asked: tuple[ViewKind, ...],
+    unverified: Unverified | None,
+    shapes: Shapes,
 ) -> list[Stage]:
     """Return a stage for each of the suite's kinds of view or, if it names none, one stage for the kinds asked for."""
+    require_known_shapes(shapes)
     if each and asked:
         raise InputError(
             f"the suite compares {' and '.join(each)} views itself. Leave out --views, or edit a copy of it."
@@ -37,7 +46,10 @@ def stages_of(
     for view, views in (kinds or {None: asked or None}).items():
         val = validation_truth(dataset, views, unverified)
         test = truth_of(dataset, split="test", views=views, unverified=unverified)
-        stages.append(Stage(dataset, view, views, val, test))
+        for truth in (val, test) if shapes == "outlines" else ():
+            if truth:
+                require_outlines(truth, Boxes.of([]))
+        stages.append(Stage(dataset, view, views, val, test, shapes))
     if any(stage.test.boxes.crowd.all() for stage in stages):
         raise InputError(f"{dataset} has no labels to score against in its test split. Label and review some first.")
     targets = [set(stage.test.images.column("view.target")) for stage in stages]

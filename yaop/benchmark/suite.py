@@ -12,9 +12,10 @@ from msgspec import Meta, structs
 from yaop.detectors.recipe import Fraction, FusionIou, RecipeSection
 from yaop.detectors.recipe_files import find_toml, read_toml
 from yaop.errors import InputError
-from yaop.evaluation.score_results import TITLES
+from yaop.evaluation.score_results import OUTLINE_TITLES, TITLES
 from yaop.formats.names import safe_name
 from yaop.fusion.methods import Method
+from yaop.records.outline_column import Shapes
 from yaop.records.rows import ViewKind
 
 SHIPPED = Path(__file__).with_name("suites")
@@ -78,8 +79,9 @@ def _check(suite: Suite, path: Path) -> None:
             )
     if (commonest := Counter(map(_file_key, names)).most_common(1)[0])[1] > 1:
         raise InputError(f'{path}: several models would be written to files named "{commonest[0]}". Rename one.')
-    for column in sorted(set(suite.columns) - {*TITLES, *FACT_COLUMNS}):
-        raise InputError(f'{path}: there is no column "{column}". Choose from {", ".join([*TITLES, *FACT_COLUMNS])}.')
+    for column in sorted(set(suite.columns) - {*OUTLINE_TITLES, *FACT_COLUMNS}):
+        known = ", ".join([*OUTLINE_TITLES, *FACT_COLUMNS])
+        raise InputError(f'{path}: there is no column "{column}". Choose from {known}.')
     if suite.compare not in (None, *names):
         raise InputError(f'{path}: compare names "{suite.compare}". The models are: {", ".join(names)}.')
     if suite.sweep not in (None, *(entry.name for entry in suite.models if entry.fuse)):
@@ -93,7 +95,9 @@ def _beside(name: str | None, folder: Path) -> str | None:
     return str(folder / name) if (folder / name).exists() or (folder / name.rpartition(":")[0]).is_file() else name
 
 
-def load_suite(name: str | os.PathLike[str], given: Mapping[str, str | os.PathLike[str]] | None = None) -> Suite:
+def load_suite(
+    name: str | os.PathLike[str], given: Mapping[str, str | os.PathLike[str]] | None = None, shapes: Shapes = "boxes"
+) -> Suite:
     """Load a shipped suite or a TOML file. Each given model replaces the row of its name, or becomes a new row."""
     path = find_toml(name, SHIPPED, "suite")
     try:
@@ -113,7 +117,12 @@ def load_suite(name: str | os.PathLike[str], given: Mapping[str, str | os.PathLi
         entries[key] = SuiteEntry(name=old.name, model=os.fspath(model), flips=old.flips)
     suite = structs.replace(suite, models=tuple(entries.values()))
     _check(suite, path)
-    return suite
+    areas = [column for column in suite.columns if column in OUTLINE_TITLES and column not in TITLES]
+    if areas and shapes != "outlines":
+        raise InputError(
+            f'{path}: the column "{areas[0]}" is a figure of outlines. Use --shapes outlines, or remove it.'
+        )
+    return structs.replace(suite, columns=("area_iou", *suite.columns)) if shapes == "outlines" and not areas else suite
 
 
 def parse_models(assignments: list[str]) -> dict[str, str]:

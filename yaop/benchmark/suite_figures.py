@@ -31,9 +31,12 @@ def write_precision_recall(path: Path, runs: Sequence[RowRun]) -> Path:
     """Draw every row's curve on the test split, with a colour for each model and a line style for each view."""
     names = list(dict.fromkeys(run.entry.name for run in runs))
     views = list(dict.fromkeys(run.stage.view for run in runs))
-    with _saved(path, runs[0], "Test split, at IoU 0.5") as (figure, axes):
+    with _saved(path, runs[0], "Test split, at IoU 0.5" + " of outlines" * (runs[0].stage.shapes == "outlines")) as (
+        figure,
+        axes,
+    ):
         for run in runs:
-            line = curve(Judgement(run.stage.test, run.on(run.stage.test).boxes).verdicts, 0)
+            line = curve(Judgement(run.stage.test, run.on(run.stage.test).boxes, run.stage.shapes).verdicts, 0)
             style = {"color": f"C{names.index(run.entry.name)}", "linestyle": _DASHES[views.index(run.stage.view)]}
             axes.plot(line.recall, line.precision, label=run.label, linewidth=1.2, **style)  # type: ignore[arg-type]
         axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
@@ -57,7 +60,8 @@ def write_sweep(path: Path, fusion: RowRun, members: Sequence[RowRun]) -> Path:
     People choose thresholds by it, so it uses validation images if there are any.
     """
     truth, split = (fusion.stage.val, "validation") if fusion.stage.val else (fusion.stage.test, "test")
-    with _saved(path, fusion, f"F1 of {fusion.label} on the {split} split", 10.5) as (figure, whole):
+    boxes_of = "the boxes of " * (fusion.stage.shapes == "outlines")
+    with _saved(path, fusion, f"F1 of {boxes_of}{fusion.label} on the {split} split", 10.5) as (figure, whole):
         whole.remove()
         for axes, before in zip(figure.subplots(1, 2), (False, True), strict=True):
             sweep = sweep_f1(

@@ -9,7 +9,7 @@ from yaop.benchmark.row_predictions import RowFacts
 from yaop.benchmark.suite import FACT_COLUMNS, Suite
 from yaop.benchmark.text_tables import TextTable, latex_text, markdown_text
 from yaop.evaluation.comparing import Differences
-from yaop.evaluation.score_results import TITLES, Scores
+from yaop.evaluation.score_results import OUTLINE_TITLES, Scores
 from yaop.formats.sheets import write_csv
 
 _UNKNOWN = "–"
@@ -48,7 +48,10 @@ def _cell(row: SuiteRow, scores: Scores, column: str) -> str:
 
 
 def _scores_table(caption: str, scored: Sequence[tuple[SuiteRow, Scores]], columns: Sequence[str]) -> TextTable:
-    header = ["Model", *(FACT_COLUMNS[column][0] if column in FACT_COLUMNS else TITLES[column] for column in columns)]
+    header = [
+        "Model",
+        *(FACT_COLUMNS[column][0] if column in FACT_COLUMNS else OUTLINE_TITLES[column] for column in columns),
+    ]
     counts = " or ".join(map(str, sorted({scores.images for _, scores in scored})))
     return TextTable(
         f"{caption} ({counts} {'synthetic ' * scored[0][1].synthetic}images, 95% intervals)",
@@ -61,7 +64,7 @@ def _p_text(p_value: float) -> str:
 
 
 def _paired_table(where: str, paired: Sequence[tuple[Paired, Differences]], columns: Sequence[str]) -> TextTable:
-    rows = [["Difference", *(TITLES[column] for column in columns)]]
+    rows = [["Difference", *(OUTLINE_TITLES[column] for column in columns)]]
     for pair, tested in paired:
         cells = [f"{tested[column].difference:+.3f} ({_p_text(tested[column].p_value)})" for column in columns]
         rows.append([f"{pair.first} minus {pair.second}", *cells])

@@ -27,6 +27,7 @@ def benchmark(
     settings: options.SetOption = None,
     views: options.ViewsOption = None,
     unverified: options.UnverifiedOption = None,
+    shapes: options.ShapesOption = "boxes",
     seed: options.SeedOption = 0,
     device: options.DeviceOption = "auto",
     as_json: options.JsonFlag = False,
@@ -47,6 +48,7 @@ def benchmark(
         settings=parse_settings(settings or []),
         views=views,
         unverified=unverified,
+        shapes=shapes,
         seed=seed,
         device=device,
     )
