@@ -26,7 +26,7 @@ _SIDE_PX = 512
 _COLOURS = {"removed": WRONG, "changed": TRUTH, "added": PREDICTED}
 _BOX_FIELDS = {"x1", "y1", "x2", "y2", "image_id"}
 _MOST_REPEATS = 4
-"""If more labels of one image share some words, those are written once and counted in the caption."""
+"""If more labels of one image share some words, those are written on only one. The caption counts them all."""
 
 
 def _in_turn(changes: list[Change]) -> list[Change]:
@@ -72,12 +72,13 @@ def _picture(image_id: int, changes: dict[int | str, Change], before: Dataset, a
     marks += [mark for label in old if label.id in changes for mark in _old_marks(changes[label.id], label)]
     marks += [_new_mark(changes[label.id], label) for label in new if label.id in changes]
     words = Counter(mark.text for mark in marks if mark.text)
-    common = {text: count for text, count in words.items() if count > _MOST_REPEATS}
     last = {mark.text: mark for mark in marks}
-    marks = [replace(mark, text="") if mark.text in common and mark is not last[mark.text] else mark for mark in marks]
+    marks = [
+        one if words[one.text] <= _MOST_REPEATS or one is last[one.text] else replace(one, text="") for one in marks
+    ]
     dataset = after if after.images.has("id", [image_id]).any() else before
     (image,) = dataset.images.where(dataset.images.has("id", [image_id]))
-    caption = "; ".join([image.name, *(f"{text}: {count:,} labels" for text, count in common.items())])
+    caption = "; ".join([image.name, *(f"{text} ({count:,})" for text, count in words.items())])
     return caption, thumbnail(image, dataset.pixels_path(image), marks, _SIDE_PX)
 
 
