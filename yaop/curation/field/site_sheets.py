@@ -9,7 +9,6 @@ import shapely
 from markupsafe import Markup
 
 from yaop.curation.field.stops import Stop
-from yaop.curation.label_boxes import corners_of
 from yaop.dataset.projection import Projector
 from yaop.dataset.store import Dataset
 from yaop.errors import InputError
@@ -17,7 +16,7 @@ from yaop.formats.terms import SIGNS
 from yaop.geometry.camera import ground_sample_m
 from yaop.kernels import in_threads
 from yaop.pages.html import render_page
-from yaop.pages.thumbnails import Mark, thumbnail
+from yaop.pages.thumbnails import Mark, mark_of, thumbnail
 from yaop.records.rows import Image
 
 _LONGEST_PX = (640, 640, 400, 400, 400)
@@ -60,7 +59,7 @@ def _site_marks(dataset: Dataset, stops: Sequence[Stop]) -> _SiteMarks:
             seen[image.view.target][image.id] = []
     for label in dataset.labels:
         if label.site_id and label.state != "dismissed":
-            mark = Mark(corners_of(label), dashed=label.state == "proposed")
+            mark = mark_of(label, dashed=label.state == "proposed")
             seen[label.site_id][label.image_id].append(mark)
     projector = Projector(dataset)
     for stop, position in ((stop, stop.wgs84) for stop in stops if stop.wgs84):
