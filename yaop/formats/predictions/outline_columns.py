@@ -45,7 +45,9 @@ def with_outline_columns(boxes: Boxes, table: pa.Table, place: Place) -> Boxes:
         table[field.name].cast(field.type) if field.name in table.schema.names else pa.nulls(len(boxes), field.type)
         for field in OUTLINE_SCHEMA
     )
-    sizes = map(cache(list), zip(*(np.asarray(side.fill_null(0)).tolist() for side in (heights, widths)), strict=True))
+    sizes = map(
+        cache(list[int]), zip(*(np.asarray(side.fill_null(0)).tolist() for side in (heights, widths)), strict=True)
+    )
     outlines = Outlines.of_stored(
         shape or None if text is None else {"size": size, "counts": text}
         for shape, text, size in zip(shapes.to_numpy(False), counts.to_numpy(False), sizes, strict=True)

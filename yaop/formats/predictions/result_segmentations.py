@@ -48,7 +48,7 @@ def with_segmentations(boxes: Boxes, segmentations: Sequence[Segmentation], plac
         return {"size": size_list(given.size), "counts": counts}
 
     # Masks of one size share a list, since Python's garbage collector slows down with each new one.
-    notes, size_list = ConversionNotes(), cache(list)
+    notes, size_list = ConversionNotes(), cache(list[int])
     outlines = Outlines.of_stored(map(stored, range(len(boxes)), segmentations))
     for line in notes.lines():
         log.warning(line)
