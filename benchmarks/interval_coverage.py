@@ -9,15 +9,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.speed.timing import table
+from yaop.geometry.box_math import area, intersection
+from yaop.metrics.area_figures import AreaGains
 from yaop.metrics.bootstrap import RESAMPLES, intervals
 from yaop.metrics.coco_figures import coco_result
 from yaop.metrics.paired import paired_difference, shares
-from yaop.metrics.ranking import rank
+from yaop.metrics.ranking import Ranking, rank
 from yaop.metrics.resampling import Resampler
 from yaop.metrics.verdicts import judge
 from yaop.records.boxes import Boxes
 
 SHOWN = ("precision", "recall", "f1", "ap@0.5", "ap@0.7", "ap@0.9", "ap_mean", "coco_ap")
+SHOWN_FOR_AREA = ("area_iou", "area_precision", "area_recall", "area_f1")
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,23 @@ class Setting:
     skill: float
     views: int = 1
     classes: int = 1
+    size_spread: float | None = None
+    """The standard deviation of the logarithm of the landslides' areas, if area figures are wanted."""
+
+    @property
+    def shown(self) -> tuple[str, ...]:
+        """The figures that are measured."""
+        return SHOWN if self.size_spread is None else SHOWN_FOR_AREA
+
+
+def covered(ranking: Ranking, true_px: np.ndarray, found: np.ndarray, stray_px: np.ndarray) -> AreaGains:
+    """The pixels of shapes that overlap as the boxes do. The boxes start with one for each label that is `found`."""
+    near, boxes = ranking.labels.xyxy[found], ranking.boxes.xyxy[: found.sum()]
+    tp, whole = (size / area(near) * true_px[found] for size in (intersection(boxes, near), area(boxes)))
+    gains = np.array([np.r_[tp, 0 * stray_px], np.r_[whole - tp, stray_px]])
+    order = np.argsort(-ranking.boxes.score)
+    by_image = np.bincount(ranking.label_image, true_px)
+    return AreaGains(ranking.boxes.score[order], ranking.box_image[order], *gains[:, order], by_image)
 
 
 def simulate(setting: Setting, rng: np.random.Generator) -> list[Resampler]:
@@ -39,6 +59,8 @@ def simulate(setting: Setting, rng: np.random.Generator) -> list[Resampler]:
     corners = np.array([0.0, 0, 100, 100]) + 200 * (np.arange(len(image)) >= len(site))[:, None]
     category = rng.integers(0, setting.classes, setting.sites)[site]
     labels, resamplers = Boxes.of(corners, image_id=image, category_id=category[image]), []
+    spread = setting.size_spread
+    true_px = None if spread is None else rng.lognormal(8, spread, setting.sites)[site][image]
     for _ in range(2):
         logit = ease[image] + rng.normal(0, 0.7, len(image))
         jitter = rng.normal(0, 1, corners.shape) * (3 + 7 / (1 + np.exp(logit)))[:, None]
@@ -49,7 +71,10 @@ def simulate(setting: Setting, rng: np.random.Generator) -> list[Resampler]:
         boxes = Boxes.join([near, far])
         boxes.category_id[:] = category[boxes.image_id]
         ranking = rank(labels, boxes, np.arange(len(site)), np.arange(setting.classes))
-        resamplers.append(Resampler(ranking, judge(ranking), coco_result(ranking), 0.5, site))
+        gains = (
+            None if spread is None else covered(ranking, true_px, logit > -1.5, rng.lognormal(7.5, spread, len(stray)))
+        )
+        resamplers.append(Resampler(ranking, judge(ranking), coco_result(ranking), 0.5, site, gains))
     return resamplers
 
 
@@ -57,7 +82,7 @@ def measure(setting: Setting, trials: int, population: int = 200_000, seed: int 
     """Return each figure's coverage and width, a plain bootstrap's coverage, and the paired test's false rate."""
     rng, units = np.random.default_rng(seed), setting.sites
     true = simulate(replace(setting, sites=population), rng)[0].exact
-    tally = {kind: dict.fromkeys(SHOWN, 0.0) for kind in ("ours", "width", "plain", "false")}
+    tally = {kind: dict.fromkeys(setting.shown, 0.0) for kind in ("ours", "width", "plain", "false")}
     for trial in range(trials):
         first, second = simulate(setting, rng)
         ours = intervals(first, units, seed=trial)
@@ -65,7 +90,7 @@ def measure(setting: Setting, trials: int, population: int = 200_000, seed: int 
             rng.multinomial(units, np.full(units, 1 / units), RESAMPLES).T.astype(np.uint8, order="C")
         )
         paired = shares(first, units, trial), shares(second, units, trial)
-        for name in SHOWN:
+        for name in setting.shown:
             low, high = np.quantile(plain[name], [0.025, 0.975])
             tally["plain"][name] += low <= true[name] <= high
             tally["ours"][name] += ours[name][0] <= true[name] <= ours[name][1]
@@ -79,10 +104,13 @@ def main() -> None:
     """Run every setting."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
-    trials = parser.parse_args().trials
+    parser.add_argument("--area", action="store_true", help="measure the area figures of outlines")
+    arguments = parser.parse_args()
     settings = [Setting(18, 0), Setting(18, 1.5), Setting(18, 2.5), Setting(18, 1.5, views=8)]
     settings += [Setting(143, 0), Setting(143, 1.5), Setting(143, 0, classes=5), Setting(143, 0, classes=20)]
-    results = {setting: measure(setting, trials) for setting in settings}
+    if arguments.area:
+        settings = [Setting(sites, skill, size_spread=1.5) for sites in (18, 143) for skill in (0, 1.5)]
+    results = {setting: measure(setting, arguments.trials) for setting in settings}
     for title, kind in [
         ("Coverage", "ours"),
         ("Coverage of the plain percentile bootstrap", "plain"),
@@ -91,10 +119,10 @@ def main() -> None:
     ]:
         rows = [
             [f"{setting.sites} × {setting.views} × {setting.classes}", f"{result['true']['f1']:.2f}"]
-            + [f"{result[kind][name]:.3f}" for name in SHOWN]
+            + [f"{result[kind][name]:.3f}" for name in setting.shown]
             for setting, result in results.items()
         ]
-        print(f"{title}\n\n{table(['Sites × views × classes', 'True F1', *SHOWN], rows)}\n")
+        print(f"{title}\n\n{table(['Sites × views × classes', 'True F1', *settings[0].shown], rows)}\n")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
 """`score` and `compare` by outlines. Every expected area is worked by hand."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import shapely
+from pycocotools import mask as coco_masks
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 import yaop
 from tests.metrics.cases import truth_from
@@ -123,3 +127,38 @@ def test_the_report_draws_outlines_only_when_they_are_scored(tmp_path):
     for sign in ('class="outline"', "Area IoU", f"the nearest detection has IoU {40 / 175:.2f}"):
         assert sign in outlines
         assert sign not in boxes
+
+
+@pytest.mark.parametrize("with_boxes", [False, True])
+def test_the_command_gives_pycocotools_figures_for_the_same_files(tmp_path, cli, with_boxes):
+    rng = np.random.default_rng(0)
+
+    def entry(corners):
+        [runs] = coco_masks.frPyObjects([corners.ravel().tolist()], 150, 200)
+        text = {"size": runs["size"], "counts": runs["counts"].decode()}
+        return {"category_id": 1, "segmentation": text, "bbox": coco_masks.toBbox(runs).tolist()}, coco_masks.area(runs)
+
+    labels, results = [], []
+    for number in range(1, 31):
+        corners = (rng.uniform(5, 20, 2) + np.array([[0, 0], [1, 0.1], [0.4, 1]]) * rng.uniform(20, 125)).round(2)
+        label, area = entry(corners)
+        polygon = {"segmentation": [corners.ravel().tolist()]} if number % 2 else {}
+        labels.append(
+            label | polygon | {"id": number, "image_id": number, "area": int(area), "iscrowd": number % 10 == 0}
+        )
+        results.append(entry(corners + rng.normal(0, 4, (3, 2)))[0] | {"image_id": number, "score": rng.random()})
+        if not with_boxes:
+            del results[-1]["bbox"]
+    images = [{"id": number, "file_name": f"{number}.jpg", "width": 200, "height": 150} for number in range(1, 31)]
+    truth = {"info": {}, "images": images, "annotations": labels, "categories": [{"id": 1, "name": "landslide"}]}
+    (tmp_path / "truth.json").write_text(json.dumps(truth), encoding="utf-8")
+    (tmp_path / "results.json").write_text(json.dumps(results), encoding="utf-8")
+    scores = cli("score", tmp_path / "truth.json", tmp_path / "results.json", "--shapes", "outlines", "--json").json
+    coco = COCO(tmp_path / "truth.json")
+    evaluation = COCOeval(coco, coco.loadRes(results), "segm")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    evaluation.summarize()
+    assert list(scores["coco"].values()) == pytest.approx(evaluation.stats.tolist(), abs=1e-9)
+    assert list(scores["area"]) == ["iou", "precision", "recall", "f1"]
+    assert scores["intervals"]["area_iou"][0] < scores["area"]["iou"] < scores["intervals"]["area_iou"][1]

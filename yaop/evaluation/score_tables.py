@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from yaop.dataset.truth_selection import RULE_SENTENCES
+from yaop.errors import counted
 from yaop.evaluation.score_results import OUTLINE_TITLES, Comparison, Scores, Slice
 
 Rows = list[list[str]]
@@ -24,7 +25,7 @@ def outcome(scores: Scores) -> str:
     """Return the counts of true positives, false positives and misses in words."""
     free = scores.landslide_free
     on_free = (
-        f" Images with no landslide that have a false alarm: {free.with_false_alarm:,} of {free.images:,} "
+        f"\nThere is a false alarm on {free.with_false_alarm:,} of {counted(free.images, 'image')} with no landslide "
         f"({free.share or 0:.1%})."
     )
     return (

@@ -30,7 +30,7 @@ def _paint(canvas: _Canvas, other: _Canvas, masks: MaskRuns, row: int) -> tuple[
     inside = new = 0
     edges = masks.edges[masks.first[row] : masks.end[row]]
     for run in range(len(edges) // 2):
-        start, stop = np.int64(edges[2 * run]), np.int64(edges[2 * run + 1])
+        start, stop = int(np.int64(edges[2 * run])), int(np.int64(edges[2 * run + 1]))
         bits, word, last = -1 << (start & 63), np.uint64(start >> 6), np.uint64(stop >> 6)
         while word <= last:
             fresh = bits & ~canvas[word] & (~(-1 << (stop & 63)) if word == last else -1)
@@ -85,4 +85,6 @@ def area_gains(ranking: Ranking) -> AreaGains:
     )
     by_score = np.argsort(-ranking.boxes.score[box_order])
     rows = box_order[by_score]
-    return AreaGains(ranking.boxes.score[rows], ranking.box_image[rows], *gains[by_score].T, true_px=true_px)
+    return AreaGains(
+        ranking.boxes.score[rows], ranking.box_image[rows], gains[by_score, 0], gains[by_score, 1], true_px
+    )

@@ -59,9 +59,9 @@ class Resampler:
         wrong = verdicts.false_alarms(min_score)
         confident = np.flatnonzero(wrong | verdicts.found(min_score))
         self._confident = wrong[confident].astype(np.int64), unit[confident]
-        self._areas = None
+        self._areas: Floats | None = None
         if gains is not None:
-            self._areas = np.array([np.bincount(image_unit, row) for row in gains.by_image(min_score)])
+            self._areas = np.array([np.bincount(image_unit, row) for row in gains.by_image(min_score)], np.float64)
 
     @property
     def classes(self) -> int:
@@ -95,8 +95,10 @@ class Resampler:
         draws, present = weights.shape[1], np.flatnonzero(self._verdicts.truths).tolist()
         area = None
         if self._areas is not None:
+            # A few large landslides hold most of the area. With an imaginary unit of merely average area, the intervals
+            # were too narrow in simulation, so it is as large as the unit that the average true pixel lies in.
             true_px = self._areas[0] + self._areas[2]
-            unit_px = true_px.sum() / max(np.count_nonzero(true_px), 1)
+            unit_px = true_px @ true_px / max(true_px.sum(), 1)
             tp, fp, fn = _weighted_areas(self._areas, weights)
             area = area_rates(tp + right * unit_px, fp + wrong * unit_px, fn + wrong * unit_px)
         right, wrong = right * self._labels_per_unit, wrong * self._labels_per_unit
