@@ -59,6 +59,9 @@ def mask(path, pixels):
 
 @pytest.mark.parametrize("format", ["coco", "voc", "yolo", "yolo-seg", "cvat", "labelme", "masks", "hf"])
 def test_a_trip_through_any_format_changes_nothing(folder, tmp_path, format):
+    with yaop.edit_dataset(folder) as dataset:
+        ignored = replace(label(6, shapely.Polygon([(35.5, 55), (60, 60.5), (45, 75)])), crowd=True)
+        dataset.labels = dataset.labels.upsert([ignored])
     before = yaop.open_dataset(folder).hash
     yaop.export_dataset(folder, tmp_path / "out", format=format)
     for overwrite in (False, True):
@@ -143,3 +146,12 @@ def test_masks_of_a_smaller_copy_in_other_colours_are_scaled_if_the_labels_agree
     yaop.import_dataset(tmp_path / "painted", folder)
     assert len(yaop.open_dataset(folder).images) == images
     assert images == 2 or [shape.bounds for shape in shapes(folder).values()] == [box]
+
+
+def test_real_masks_give_their_boxes_the_hash_of_a_fresh_import(real_data, tmp_path):
+    yaop.import_dataset(real_data / "hokkaido", folder := tmp_path / "dataset")
+    fresh = yaop.open_dataset(folder)
+    with yaop.edit_dataset(folder) as dataset:
+        dataset.labels = dataset.labels.with_column("outline", [None] * len(dataset.labels))
+    assert noted(yaop.import_dataset(real_data / "hokkaido", folder), "gained the source's outline: 770")
+    assert yaop.open_dataset(folder).hash == fresh.hash

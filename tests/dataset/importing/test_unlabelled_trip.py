@@ -1,11 +1,14 @@
 """The returning folders are written here as the tools write them: each lists the untouched images as empty."""
 
+import json
+
 import pytest
 from PIL import Image
 
 import yaop
 from tests.builders import make_dataset
 from tests.capture.scenes import rendered_dataset
+from tests.dataset.releases.surveys import make_survey
 from tests.formats.labels.sources import boxes, column, noted, write
 from yaop.errors import InputError
 
@@ -117,3 +120,12 @@ def test_labels_on_two_views_of_one_landslide_join_one_site(tmp_path):
     assert [states[name] for name in views] == ["accepted", "accepted", "proposed"]
     assert {image.name for image in dataset.images if image.reviewed} == {"south_0_0.jpg", "south_120_30.jpg"}
     assert noted(done, "joined to sites: 2")
+
+
+def test_the_test_images_of_a_held_release_can_be_exported(hub, tmp_path):
+    yaop.push(make_survey(tmp_path / "survey"), "lab/slides", hold="test")
+    yaop.pull("lab/slides", tmp_path / "copy")
+    done = yaop.export_dataset(tmp_path / "copy", tmp_path / "out", format="coco", split="test", unlabelled=True)
+    content = json.loads((tmp_path / "out/annotations/instances_test.json").read_bytes())
+    assert (done.images, content["annotations"], len(list((tmp_path / "out/images/test").iterdir()))) == (2, [], 2)
+    assert {image["id"] for image in content["images"]} < set(yaop.open_dataset(tmp_path / "copy").images.by_id)

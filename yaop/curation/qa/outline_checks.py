@@ -26,7 +26,9 @@ def fits_box(bounds: Floats, xyxy: Floats) -> Bools:
 
 def bad_outlines(scope: Scope) -> Iterator[Finding]:
     """Yield the faults of accepted outlines. A proposed one is not truth, and a person will see it anyway."""
-    chosen = scope.boxes.has_outline & scope.labels.has("outline_state", [None])
+    # An ignored region that yaop projected is a few specks of a hidden site, and is no fault.
+    ignored = scope.labels.has("origin", ["projected"]) & scope.boxes.crowd
+    chosen = scope.boxes.has_outline & scope.labels.has("outline_state", [None]) & ~ignored
     boxes, labels = scope.boxes[chosen], scope.labels.where(chosen)
     sizes, bounds = scope.sizes_of(boxes), np.nan_to_num(shapely.bounds(boxes.shapes))
     broken = ~shapely.is_valid(boxes.shapes) | (shapely.area(boxes.shapes) == 0)

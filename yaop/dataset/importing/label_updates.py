@@ -13,7 +13,14 @@ from msgspec.structs import replace
 from shapely.geometry.base import BaseGeometry
 
 from yaop.dataset.importing.label_pairing import SAME_BOX_PX, LabelPairs, pair_by_boxes, pair_equal_outlines
-from yaop.dataset.importing.outline_comparison import NOTHING, SourceLimits, is_thinner_than, shape_of, union_of
+from yaop.dataset.importing.outline_comparison import (
+    NOTHING,
+    SourceLimits,
+    is_thinner_than,
+    pixelated,
+    shape_of,
+    union_of,
+)
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import truth_of
 from yaop.formats.labels.labelset import ConversionNotes
@@ -29,6 +36,12 @@ _SLIVER_PX = 1.5
 
 def _differ(one: tuple[float, ...], other: tuple[float, ...]) -> bool:
     return any(abs(mine - theirs) > SAME_BOX_PX for mine, theirs in zip(one, other, strict=True))
+
+
+def _is_hidden(pixels: BaseGeometry, over: BaseGeometry) -> bool:
+    """Return whether most of a shape lies under another, and only slivers of it do not."""
+    rest = pixels.difference(over)
+    return rest.area <= pixels.area / 2 and is_thinner_than(rest, _SLIVER_PX)
 
 
 def _pixel_box(label: Label) -> BaseGeometry:
@@ -126,25 +139,22 @@ class LabelMerger:
             self._notes.add("Boxes that differ from the dataset's, which were kept (see --replace)", name)
         return replace(result, area=label.area) if takes and outlined else result
 
-    def _shown_by_source(self, image: Image, stored: list[Label], new: list[Label]) -> list[Label]:
-        """Return those of the unpaired labels that the source could have shown, and so really lacks."""
+    def _unshowable(self, image: Image, old: list[Label], new: list[Label]) -> set[int]:
+        """Return the ids of the stored labels that the source could not show, so that their absence means nothing."""
+        bare = {label.id for label in old if label.outline is None or label.outline_state}
         if self._format == "yolo" and self._has_outlines:
-            return [label for label in stored if label.outline and not label.outline_state]
-        if self._format != "masks" or not (stored or image.id in self._unmapped):
-            return stored
-        objects = union_of(new)
+            return bare
+        if self._format != "masks":
+            return set()
+        objects, hidden = union_of(new), {}
         over = objects.union(self._unmapped.get(image.id, NOTHING))
-
-        def is_hidden(label: Label) -> bool:
-            if label.outline and not label.outline_state:
-                return is_thinner_than(shape_of(label).difference(over), _SLIVER_PX)
-            # A box with no outline is written as ignored pixels.
-            box = shapely.box(*corners(label))
-            return not objects.covers(box) and is_thinner_than(box.difference(over), _SLIVER_PX)
-
-        hidden = {label.id: _pixel_box(label) for label in stored if label.state != "dismissed" and is_hidden(label)}
+        for label in (label for label in old if label.state != "dismissed"):
+            # A box with no outline is written as ignored pixels, and other objects are drawn over those.
+            pixels = _pixel_box(label) if label.id in bare else pixelated(shape_of(label))
+            if _is_hidden(pixels, over) and not (label.id in bare and objects.covers(pixels)):
+                hidden[label.id] = pixels
         self._covered[image.id] = shapely.union_all([objects, *hidden.values()])
-        return [label for label in stored if label.id not in hidden]
+        return set(hidden)
 
     def changes(self, image: Image, old: list[Label], new: list[Label]) -> list[Label]:
         """Return the rows to add or replace, given all the stored and all the incoming labels of an image."""
@@ -158,8 +168,9 @@ class LabelMerger:
         for stored, label in labels.pairs:
             if (updated := self._updated(stored, label, stored.id in labels.same_outline, image.name)) != stored:
                 changed.append(updated)
-        for label in self._shown_by_source(image, list(labels.old.values()), new):
-            if label.id in self._truth_ids:
+        unshowable = self._unshowable(image, old, new) if labels.old or image.id in self._unmapped else set()
+        for label in labels.old.values():
+            if label.id in self._truth_ids and label.id not in unshowable:
                 changed.append(replace(label, state="dismissed"))
                 self._notes.add("Boxes dismissed, since the source lacks them", image.name)
         return changed

@@ -76,7 +76,10 @@ class SourceLimits:
         """Return whether `new` is `old`, as well as the source can show it. `hidden` is ground that it cannot show."""
         if self.is_mask:
             return not pixelated(old).symmetric_difference(pixelated(new)).difference(hidden).area
+        rounded = _on_whole_pixels(new) and not _on_whole_pixels(old)
+        # COCO, CVAT and LabelMe can hold a single outline as a mask.
+        if rounded and new.equals(pixelated(old)):
+            return True
         if not self.holds_holes:
             old = old.union(holes_of(old))
-        rounded = _on_whole_pixels(new) and not _on_whole_pixels(old)
         return is_thinner_than(old.symmetric_difference(new), _WHOLE_PIXEL_SHIFT_PX if rounded else _DECIMAL_SHIFT_PX)

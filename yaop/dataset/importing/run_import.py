@@ -130,7 +130,7 @@ def import_dataset(
         classes=[category.name for category in incoming.categories],
         splits={name: splits.count(name) for name in ("train", "val", "test") if name in splits},
         new_images=len(dataset.images.without(images_before)),
-        new_labels=int((~dataset.labels.without(labels_before).has("origin", ["unmapped"])).sum()),
+        new_labels=int(dataset.labels.without(labels_before).has("origin", ["imported"]).sum()),
         outlines=int(found.boxes.has_outline.sum()),
         newly_reviewed=int((dataset.images.has("id", unreviewed) & dataset.images.column("reviewed")).sum()),
         notes=notes.lines(),
