@@ -170,7 +170,7 @@ def export_sites(dataset: DatasetRef, output: str | os.PathLike[str]) -> SitesEx
     visits, surfaces = latest_visits(opened.visits), _surfaces(opened, notes)
     accepted = opened.labels.where(opened.labels.has("state", ["accepted"]))
     views = Counter(site for site, _ in set(zip(accepted.column("site_id"), accepted.column("image_id"), strict=True)))
-    features = [
+    features: Features = [
         (shape, _own_columns(site, shape, visits.get(site.id), surfaces) | {"views": views[site.id]})
         for site, shape in zip(sites, shapely.from_wkb([site.geometry for site in sites]), strict=True)
     ]

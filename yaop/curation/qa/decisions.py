@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from yaop.curation.label_boxes import corners_of, shape_fields
 from yaop.curation.qa.findings import Finding, Kind, Suggestion, Verdict, kind_of
 from yaop.curation.qa.last_run import last_findings
-from yaop.curation.qa.outline_checks import fits_box
+from yaop.curation.qa.shape_checks import fits_box
 from yaop.curation.undoing import undoable_edit
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import Dataset

@@ -14,9 +14,9 @@ from yaop.curation.qa.empty_views import labelled_in_another_view
 from yaop.curation.qa.findings import KINDS, Finding, Kind
 from yaop.curation.qa.image_checks import poor_pictures
 from yaop.curation.qa.last_run import remember_run
-from yaop.curation.qa.outline_checks import bad_outlines
 from yaop.curation.qa.qa_report import QaReport
 from yaop.curation.qa.scope import Scope
+from yaop.curation.qa.shape_checks import bad_outlines
 from yaop.curation.qa.stored_decisions import with_verdicts
 from yaop.curation.qa.visit_checks import FAR_M, distant_visits
 from yaop.dataset.overlaps.search import visual_overlaps

@@ -65,7 +65,7 @@ class PosedImages:
     def suggestion(self, image: Image, site: Site, category_id: int) -> Suggestion:
         """Return a site's box and visible outline in an image that shows it."""
         (shown,) = self.projector.showings({site.id: self.outlines[site.id]}, [image.id], traced=True)
-        outline, category = shown.outline_px and shown.outline_px.wkt, self.scope.class_name(category_id)
+        outline, category = shapely.to_wkt(shown.outline_px, -1), self.scope.class_name(category_id)
         return Suggestion(image.name, corners(shown.appearance.box), category, outline, *outline_marks(site))
 
 

@@ -13,7 +13,7 @@ from yaop.geometry.mending import areas_of
 from yaop.geometry.tracing import run_lengths_of
 from yaop.records.rows import Label
 
-NOTHING = shapely.Polygon()
+NOTHING: BaseGeometry = shapely.Polygon()
 _WHOLE_PIXEL_SHIFT_PX = 0.75
 """Rounding to whole pixels moves an edge by no more than this."""
 _DECIMAL_SHIFT_PX = 0.1

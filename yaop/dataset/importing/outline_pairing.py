@@ -55,7 +55,7 @@ def _overlapping(olds: list[Label], news: list[Label]) -> Iterator[_Cluster]:
 def _on_each_other(boxes: list[Label], patches: list[Label]) -> Iterator[_Cluster]:
     """Yield the clusters of boxes and outlines of one class, in which one box lies mostly inside another."""
     mine, theirs = corner_array(boxes), corner_array(patches)
-    new, old = shapely.STRtree(shapely.box(*mine.T)).query(shapely.box(*theirs.T))
+    new, old = shapely.STRtree(np.asarray(shapely.box(*mine.T))).query(shapely.box(*theirs.T))
     classes = [np.array([label.category_id for label in labels]) for labels in (boxes, patches)]
     inside = np.maximum(covered(mine[old], theirs[new]), covered(theirs[new], mine[old]))
     linked = (classes[0][old] == classes[1][new]) & (inside > 0.5)

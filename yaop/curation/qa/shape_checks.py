@@ -41,7 +41,7 @@ def bad_outlines(scope: Scope) -> Iterator[Finding]:
         if broken[row] or outside[row]:
             mended, faults = mend_outline(boxes.shapes[row], name, tuple(sizes[row]))
             message, priority = f"An outline {' and '.join(faults)}.", 0.9
-            suggestion = Suggestion(name, corners(label), category, mended and mended.wkt)
+            suggestion = Suggestion(name, corners(label), category, mended.wkt if mended else None)
         else:
             overlap = float(iou(inside[row], box_inside[row]))
             message = f"An outline does not fit its box: the box around it has an IoU of {overlap:.2f} with that box."
