@@ -26,16 +26,15 @@ def fits_box(bounds: Floats, xyxy: Floats) -> Bools:
 
 def bad_outlines(scope: Scope) -> Iterator[Finding]:
     """Yield the faults of accepted outlines. A proposed one is not truth, and a person will see it anyway."""
-    # An ignored region that yaop projected is a few specks of a hidden site, and is no fault.
-    ignored = scope.labels.has("origin", ["projected"]) & scope.boxes.crowd
-    chosen = scope.boxes.has_outline & scope.labels.has("outline_state", [None]) & ~ignored
+    chosen = scope.boxes.has_outline & scope.labels.has("outline_state", [None])
     boxes, labels = scope.boxes[chosen], scope.labels.where(chosen)
     sizes, bounds = scope.sizes_of(boxes), np.nan_to_num(shapely.bounds(boxes.shapes))
     broken = ~shapely.is_valid(boxes.shapes) | (shapely.area(boxes.shapes) == 0)
     # If the box leaves the image too, `out_of_frame` reports it.
     inside, box_inside = clip(bounds, *sizes.T), clip(boxes.xyxy, *sizes.T)
     outside = (np.abs(bounds - inside).max(axis=1) > 1) & (np.abs(boxes.xyxy - box_inside).max(axis=1) <= 1)
-    faulty = broken | outside | ~fits_box(inside, box_inside)
+    # A projected box reaches every speck of its site that is seen, and its outline has only what fills pixels.
+    faulty = broken | outside | ~(fits_box(inside, box_inside) | labels.has("origin", ["projected"]))
     for row, label in zip(np.flatnonzero(faulty).tolist(), labels.where(faulty), strict=True):
         name, category = scope.images.by_id[label.image_id].name, scope.class_name(label.category_id)
         if broken[row] or outside[row]:
