@@ -100,6 +100,13 @@ def test_pycocotools_draws_the_coco_export_and_a_crowd_keeps_its_shape(source, o
     assert sorted(annotation["iscrowd"] for annotation in peer.dataset["annotations"]) == [0, 1]
 
 
+def test_a_crowd_that_covers_no_pixel_keeps_its_outline_in_coco(source, out, tmp_path):
+    dataset_of(source, out, (sliver := shapely.box(5, 0, 30, 0.2), {"iscrowd": 1}))
+    yaop.export_dataset(out, tmp_path / "export", format="coco")
+    yaop.import_dataset(tmp_path / "export", tmp_path / "back")
+    assert outlines(tmp_path / "back")[0].equals(sliver)
+
+
 def test_a_box_with_no_outline_is_ignored_and_never_filled(source, out, tmp_path):
     inside = shapely.box(12, 52, 16, 56)
     dataset_of(source, out, (None, {"bbox": [10, 50, 20, 20]}), (inside, {"category_id": 2}), (PARTS, {"iscrowd": 1}))

@@ -129,7 +129,7 @@ def test_cvat_masks_groups_ellipses_and_rotated_boxes(source, out, load):
         source,
         """<mask label="a" rle="1, 3, 1, 1" left="3" top="4" width="3" height="2"/>
         <polygon label="a" points="10,10;14,10;10,14" group_id="1"/>
-        <polygon label="a" points="20,10;24,10;20,14" group_id="1"/>
+        <polygon label="A " points="20,10;24,10;20,14" group_id="1"/>
         <box label="a" xtl="30" ytl="35" xbr="70" ybr="45" rotation="30"/>
         <ellipse label="a" cx="80" cy="60" rx="15" ry="5" rotation="90"/>
         <box label="a" xtl="90" ytl="0" xbr="91" ybr="1" group_id="2"/>

@@ -13,7 +13,7 @@ from yaop.formats.labels.drawn_shapes import polygon_through
 from yaop.formats.labels.labelset import ConversionNotes
 from yaop.geometry.mask_patches import MaskPatch
 from yaop.geometry.mending import MOST_POINTS, mend_outline, require_drawable, require_short
-from yaop.geometry.run_coding import MOST_PIXELS, encode_runs, measure_runs
+from yaop.geometry.run_coding import MOST_PIXELS, decode_runs, encode_runs, measure_runs
 from yaop.geometry.tracing import RunLengths, run_lengths_of
 
 
@@ -73,7 +73,7 @@ def read_segmentation(segmentation: Any, place: str, notes: ConversionNotes) -> 
     if len(rings) > 1:
         require_drawable(np.concatenate(rings), place)
     parts = [polygon_through(ring, place) for ring in rings]
-    outline = parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
+    outline: BaseGeometry = parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
     require_short(outline, place)
     if not outline.is_valid:
         mended = [mend_outline(part, place) for part in parts]
@@ -103,8 +103,10 @@ def segmentation_of(
     if not isinstance(stored, dict):
         outline = shapely.from_wkb(stored)
         parts = shapely.get_parts(outline)
-        is_plain = 0 < shapely.get_num_coordinates(outline) <= MOST_POINTS and not crowd
-        if is_plain and not shapely.get_num_interior_rings(parts).any():
+        is_plain = 0 < shapely.get_num_coordinates(outline) <= MOST_POINTS
+        # A crowd that covers no pixel stays a polygon, because its run lengths would hold nothing.
+        is_mask = crowd and len(decode_runs(run_lengths_of(outline, height_px, width_px)["counts"])) > 1
+        if is_plain and not is_mask and not shapely.get_num_interior_rings(parts).any():
             return [shapely.get_coordinates(part)[:-1].ravel().tolist() for part in parts]
         stored = run_lengths_of(outline, height_px, width_px)
     return {"size": list(stored["size"]), "counts": stored["counts"].decode()}

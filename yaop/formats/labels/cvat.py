@@ -64,7 +64,7 @@ def _drawn(shape: etree._Element, place: str, notes: ConversionNotes) -> DrawnSh
 
 def _add_shapes(collector: LabelCollector, image: etree._Element, place: str) -> None:
     """Add an image's shapes to the last entry. Those of one class and group are one object, unless all are boxes."""
-    groups: dict[tuple[str | None, str], list[tuple[DrawnShape, str]]] = {}
+    groups: dict[tuple[str, str], list[tuple[str | None, DrawnShape, str]]] = {}
     for shape in image:
         where, name = f"{place}, line {shape.sourceline}", shape.get("label")
         if shape.tag == "tag" and class_key(name or "") == class_key(NOTHING_HERE):
@@ -74,11 +74,11 @@ def _add_shapes(collector: LabelCollector, image: etree._Element, place: str) ->
         elif (group := shape.get("group_id", "0")) in ("0", ""):
             add_object(collector, name, [drawn], where)
         else:
-            groups.setdefault((name, group), []).append((drawn, where))
-    for (name, _), members in groups.items():
-        only_boxes = all(drawn.is_box for drawn, _ in members)
+            groups.setdefault((class_key(name or ""), group), []).append((name, drawn, where))
+    for members in groups.values():
+        only_boxes = all(drawn.is_box for _, drawn, _ in members)
         for parts in [[member] for member in members] if only_boxes else [members]:
-            add_object(collector, name, [drawn for drawn, _ in parts], parts[0][1])
+            add_object(collector, parts[0][0], [drawn for _, drawn, _ in parts], parts[0][2])
 
 
 def read_cvat(tree: SourceTree, paths: list[str], notes: ConversionNotes) -> LabelSet:

@@ -92,7 +92,6 @@ _READERS: dict[SourceFormat, Callable[[SourceTree, list[str], ConversionNotes], 
     "voc": read_voc,
     "cvat": read_cvat,
     "labelme": read_labelme,
-    "hf": read_hub_layout,
     "images": _plain_images,
 }
 
@@ -108,7 +107,7 @@ def read_labels(
 ) -> LabelSet:
     """Read a source's label files, and the licences and unmapped ground that a yaop export keeps beside them.
 
-    Without `outlines`, COCO's segmentations are not parsed and masks are not traced, which is faster.
+    Without `outlines`, segmentations are not parsed and masks are not traced, which is faster.
     """
     if classes is not None and kind not in ("yolo", "masks"):
         raise InputError(f"--classes is only for YOLO files and masks, but {tree.source} is {kind}. Leave it out.")
@@ -117,8 +116,8 @@ def read_labels(
         found = read_yolo(tree, paths, notes, names)
     elif kind == "masks":
         found = read_masks(tree, paths, notes, names, outlines=outlines)
-    elif kind == "coco":
-        found = read_coco(tree, paths, notes, outlines=outlines)
+    elif kind in ("coco", "hf"):
+        found = (read_coco if kind == "coco" else read_hub_layout)(tree, paths, notes, outlines=outlines)
     else:
         found = _READERS[kind](tree, paths, notes)
     read_image_facts(tree, found.entries)

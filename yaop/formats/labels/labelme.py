@@ -28,6 +28,7 @@ from yaop.formats.labels.tool_shapes import tool_shapes
 from yaop.formats.labels.tree import SourceTree
 from yaop.formats.pictures import open_picture
 from yaop.formats.text import read_bytes
+from yaop.records.class_names import class_key
 
 _IGNORED = "__ignore__"
 """LabelMe's label for pixels that belong to no class and are not background."""
@@ -95,7 +96,7 @@ def _cut_out(hole: DrawnShape, shapes: list[DrawnShape]) -> None:
 
 def _add_shapes(collector: LabelCollector, shapes: list[_Shape], place: str) -> None:
     """Add a file's shapes to the last entry. Shapes of one class that share a group id are parts of one object."""
-    objects: dict[tuple[str, object], list[DrawnShape]] = {}
+    objects: dict[object, tuple[str, list[DrawnShape]]] = {}
     ignored: list[DrawnShape] = []
     for count, shape in enumerate(shapes, 1):
         where = f"{place}, shape {count}"
@@ -105,14 +106,13 @@ def _add_shapes(collector: LabelCollector, shapes: list[_Shape], place: str) -> 
             ignored.append(drawn)
         elif shape.label == _BACKGROUND:
             collector.notes.add(f"Shapes labelled {_BACKGROUND}, which were cut out of the outlines before them", where)
-            for parts in (ignored, *objects.values()):
+            for parts in (ignored, *(parts for _, parts in objects.values())):
                 _cut_out(drawn, parts)
         else:
-            objects.setdefault((str(shape.label), where if shape.group_id is None else shape.group_id), []).append(
-                drawn
-            )
+            key = count if shape.group_id is None else (class_key(str(shape.label)), shape.group_id)
+            objects.setdefault(key, (str(shape.label), []))[1].append(drawn)
     collector.entries[-1].unmapped = covered(ignored) if ignored else None
-    for (name, _), parts in objects.items():
+    for name, parts in objects.values():
         add_object(collector, name, parts, place)
 
 

@@ -77,7 +77,7 @@ def value_names(
                 f"{tree.source}: the masks have the value {min(unnamed)}, which {LEGEND_FILE} does not name. "
                 "Add it to that file, or give --classes."
             )
-        return {value: class_name(name) for value, name in names.items()} | {legend.ignored: UNMAPPED}
+        return {value: class_name(names[value]) or str(value) for value in sorted(names)} | {legend.ignored: UNMAPPED}
     if not given and (esri := _esri_names(tree)) and esri.keys() >= set(values):
         return dict(zip(esri, _with_a_real_name(esri.values()), strict=True))
     classes = given or declared_classes(tree)

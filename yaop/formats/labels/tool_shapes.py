@@ -29,6 +29,9 @@ class ToolShapes(NamedTuple):
         return self.has_box + len(self.polygons) + (self.mask is not None) > 1
 
 
+_ONLY_A_BOX = ToolShapes(has_box=True)
+
+
 def has_own_box(label: Label, extent: tuple[float, ...], within_px: float = 1e-5) -> bool:
     """Return whether a label's box differs from the box around its outline."""
     return any(abs(one - other) > within_px for one, other in zip(corners(label), extent, strict=True))
@@ -58,7 +61,7 @@ def tool_shapes(label: Label, image: ExportImage, notes: ConversionNotes) -> Too
     since the tools would draw its polygon a pixel too large.
     """
     if label.outline is None:
-        return ToolShapes(has_box=True)
+        return _ONLY_A_BOX
     import shapely
 
     from yaop.geometry.mending import MOST_POINTS
