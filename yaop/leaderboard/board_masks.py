@@ -47,7 +47,7 @@ def with_measured_areas(boxes: Boxes) -> Boxes:
     """
     if boxes.outline is None:
         return replace(boxes, area=np.prod(boxes.xyxy[:, 2:] - boxes.xyxy[:, :2], axis=1))
-    return replace(boxes, area=measured_masks(boxes.outline.stored, entries_of("predictions"))[1])
+    return replace(boxes, area=measured_masks(boxes.outline, entries_of("predictions"))[1])
 
 
 def require_mask_sizes(images: ImageSet) -> None:

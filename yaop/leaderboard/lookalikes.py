@@ -32,7 +32,7 @@ def _box_keys(boxes: Boxes) -> NDArray[np.uint64]:
     """
     measures = boxes.xyxy
     if boxes.outline is not None:
-        measures = np.column_stack(measured_masks(boxes.outline.stored, entries_of("predictions")))
+        measures = np.column_stack(measured_masks(boxes.outline, entries_of("predictions")))
     keys = np.zeros(len(boxes), np.uint64)
     for column in (boxes.image_id, boxes.category_id, *measures.round().T):
         keys = keys * np.uint64(1_000_003) + column.astype(np.int64).view(np.uint64)
