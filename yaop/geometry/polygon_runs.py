@@ -112,8 +112,10 @@ def draw_edges(wkb: Text, height: int, width: int, edges: Edges) -> int:
     find_crossings(wkb, height, width, crossings)
     # Rounding can make two polygons overlap, so a pixel is inside as long as it is inside any of them.
     inside = np.zeros((crossings[-1] & (1 << _ROW_SHIFT) - 1) + 1, np.int64)
+    for shift in (_ROW_SHIFT, _COLUMN_SHIFT):
+        crossings = _sorted_by(crossings, shift)
     count = depth = 0
-    for crossing in _sorted_by(_sorted_by(crossings, np.int64(_ROW_SHIFT)), np.int64(_COLUMN_SHIFT)):
+    for crossing in crossings:
         position = (crossing >> _COLUMN_SHIFT) * height + (crossing >> _ROW_SHIFT & LONGEST_SIDE_PX)
         part = np.uint64(crossing & (1 << _ROW_SHIFT) - 1)
         inside[part] ^= 1

@@ -42,11 +42,11 @@ def decode_edges(text: Text, edges: Edges) -> int:
     # Neither loop branches on a value, since the lengths of the numbers in a ragged mask cannot be predicted.
     count = value = bits = faults = 0
     for character in text:
-        code = np.int64(character) - 48
+        code = int(np.int64(character)) - 48
         faults |= code | bits + 64 - _LONGEST_BITS
-        value |= int((code & 31) - (code & ~code >> 1 & 16) * 2) << (bits & 63)
+        value |= ((code & 31) - (code & ~code >> 1 & 16) * 2) << (bits & 63)
         edges[np.uint64(count)] = value
-        more = int(code >> 5 & 1)
+        more = code >> 5 & 1
         count, value, bits = count + 1 - more, value & -more, bits + 5 & -more
     if faults >> 6 or bits:
         return 0
@@ -63,7 +63,7 @@ def measure_edges(edges: Edges, height: int, xyxy: Floats) -> int:
     """Return the number of pixels in a mask. If it has any, write the box around them into `xyxy`."""
     area, first, last, top, bottom = 0, 1 << 32, 0, height, 0
     for run in range(len(edges) // 2):
-        start, stop = np.int64(edges[2 * run]), np.int64(edges[2 * run + 1])
+        start, stop = int(np.int64(edges[2 * run])), int(np.int64(edges[2 * run + 1]))
         # Unlike a remainder, this compiles to vector instructions. The half keeps the rounding from mattering.
         row, is_run = start - int((start + 0.5) * (1 / height)) * height, stop > start
         area += stop - start
@@ -111,7 +111,7 @@ def measure_runs(counts: Sequence[bytes], sizes: ArrayLike) -> RunMeasures:
 def decode_runs(counts: bytes) -> Ints:
     """Return the lengths of one mask's runs. There are none if the text is malformed."""
     edges = np.empty(len(counts), np.uint32)
-    return np.diff(edges[: decode_edges(np.frombuffer(counts, np.uint8), edges)].astype(np.int64), prepend=0)
+    return np.diff(edges[: decode_edges(np.frombuffer(counts, np.uint8), edges)], prepend=0).astype(np.int64)
 
 
 def encode_runs(runs: ArrayLike) -> bytes:
