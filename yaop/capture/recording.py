@@ -78,6 +78,11 @@ class Recorder:
         else:
             self.surface = open_dem(dem)
 
+    def add_terms(self, credit: str | None, synthetic: bool) -> None:
+        """Add what the imagery says of itself. A credit that the user gave comes first."""
+        blank = self._blank
+        self._blank = replace(blank, credit=blank.credit or credit, synthetic=blank.synthetic or synthetic)
+
     @cached_property
     def surface(self) -> Surface:
         """The terrain. The dataset's own is opened only if it is needed, since a release comes without it."""

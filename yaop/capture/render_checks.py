@@ -13,6 +13,7 @@ from yaop.errors import InputError
 from yaop.formats.pictures import encode, look_alike
 from yaop.formats.rasters import remote
 from yaop.formats.rasters.raster_sources import stamp_of, tiles_stamp
+from yaop.formats.rasters.relief import recipe_words
 from yaop.formats.rasters.xyz import Tiles
 from yaop.kernels import in_threads
 from yaop.progress import track
@@ -72,6 +73,8 @@ class DrawnViews:
 
 
 def _described(colouring: Colouring) -> str:
+    if colouring.relief:
+        return f"as {recipe_words(colouring.relief)}"
     choices = {"bands": colouring.bands, "stretch": colouring.stretch, "shading": (colouring.shading or 0,)}
     return "with " + ", ".join(
         f"{name} {','.join(f'{value:g}' for value in values)}" for name, values in choices.items() if values

@@ -84,6 +84,8 @@ class Renderer:
     def __init__(self, imagery: Imagery, surface: Surface, *, shading: float = 0.0) -> None:
         if not 0 <= shading <= 1:
             raise InputError(f"the shading is {shading}, but must be from 0 to 1.")
+        if shading and imagery.is_relief:
+            raise InputError("relief is drawn with no direction of light, so it takes no --shading. Leave it out.")
         if shading:
             require_relief(surface, "hill shading")
         self.imagery, self.surface, self.shading = imagery, surface, shading

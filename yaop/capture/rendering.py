@@ -126,6 +126,8 @@ def render(
 ) -> Rendered:
     """Draw a plan's views into a new or existing dataset. Stored views are kept, so an interrupted run can resume.
 
+    With `imagery="relief"`, the views are drawn from the DEM alone.
+
     Bands, stretch and shading default to those of the dataset's views. Without `replace`, it stops if a stored view
     has other imagery, terrain, colours, licence or credit. A view is skipped if less than `min_coverage` of it shows
     ground, or if its camera is inside a hill.
@@ -134,19 +136,21 @@ def render(
         raise InputError(f"--min-coverage is {min_coverage}, but must be from 0 to 1.")
     planned = read_plan(plan)
     earlier = _earlier_images(output, planned.views)
-    ortho = open_imagery(imagery, bands=bands, stretch=stretch, recorded=(image.colouring for image in earlier))
-    shading = _earlier_shading(output, earlier) if shading is None else float(shading)
-    colouring = structs.replace(ortho.colouring or Colouring(), shading=shading) if shading else ortho.colouring
     recorder = Recorder(
         output,
         dem,
         source="rendered",
         sites=planned.sites,
         licence=licence,
-        credit=credit or ortho.credit,
-        synthetic=synthetic or ortho.synthetic,
+        credit=credit,
+        synthetic=synthetic,
         replacing=replace,
     )
+    recorded = (image.colouring for image in earlier)
+    ortho = open_imagery(imagery, bands=bands, stretch=stretch, recorded=recorded, surface=recorder.surface)
+    recorder.add_terms(ortho.credit, ortho.synthetic)
+    shading = _earlier_shading(output, () if ortho.is_relief else earlier) if shading is None else float(shading)
+    colouring = structs.replace(ortho.colouring or Colouring(), shading=shading) if shading else ortho.colouring
     renderer, suffix = Renderer(ortho, recorder.surface, shading=shading), ".png" if png else ".jpg"
     pending = recorder.pending(planned.views)
     views = [pending[index] for index in neighbours_together([(view.lon, view.lat) for view in pending])]

@@ -108,7 +108,7 @@ def ingest(
 @app.command()
 def render(
     plan: options.PlanArgument,
-    imagery: Annotated[str, Option(help="An orthophoto: a raster, folder, URL or {z}/{x}/{y} template.")],
+    imagery: Annotated[str, Option(help="A raster, folder, URL or {z}/{x}/{y} template, or `relief` to draw the DEM.")],
     output: options.OutputDataset,
     dem: options.DemOption = None,
     png: Annotated[bool, Option("--png", help="Write PNG files instead of JPEG files of quality 95.")] = False,

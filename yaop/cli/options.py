@@ -62,8 +62,8 @@ PositionOption = Annotated[
     str | None,
     Option("--position", help="The headings of a table's position: LON,LAT or X,Y, or one column of WKT or both."),
 ]
-area_option = partial(Option, "--area", help="The area: a file of polygons, W,S,E,N in degrees, yanan or jingbian.")
-mapped_option = partial(Option, "--mapped", help="The area where the inventory is complete: a file, name or W,S,E,N.")
+area_option = partial(Option, "--area", help="The area: polygons, a raster, W,S,E,N in degrees, yanan or jingbian.")
+mapped_option = partial(Option, "--mapped", help="Where the inventory is complete: polygons, a raster or W,S,E,N.")
 
 # Cameras and imagery
 size_option = partial(Option, "--size", metavar="WxH", help="A view's width and height, in pixels.")

@@ -15,12 +15,12 @@ app = Typer()
 @app.command()
 def survey(
     model: options.ModelArgument,
-    imagery: Annotated[str, Option(help="A raster, folder, URL, tile template, or dataset of captured frames.")],
+    imagery: Annotated[str, Option(help="A raster, folder, URL, tile template, dataset of frames, or `relief`.")],
     output: options.OutputFolder,
     dem: options.DemOption = None,
     area: Annotated[str | None, options.area_option(show_default="all the imagery")] = None,
     views: Annotated[
-        str | None, Option(help="ortho, multi or both. The default is multi, or ortho with no DEM.")
+        str | None, Option(help="ortho, multi or both. The default is multi, or ortho for relief or with no DEM.")
     ] = None,
     range_m: Annotated[
         float | None,

@@ -52,6 +52,18 @@ class View(Struct, frozen=True, kw_only=True, gc=False):
     """The height of the point that the camera looks at. If it is None, that point is on the ground."""
 
 
+class ReliefRecipe(Struct, frozen=True, kw_only=True, gc=False):
+    """How an elevation model was drawn as a picture of its slope and its height above the surroundings."""
+
+    cell_m: float
+    """The size of the picture's cells. A finer elevation model is averaged to about this size."""
+    near_m: float
+    wide_m: float
+    """The two scales of the surroundings. Each is the standard deviation of their Gaussian weights."""
+    stretch: tuple[float, ...]
+    """The slope, as rise over run, and the two heights in metres, by which the measures are divided."""
+
+
 class Colouring(Struct, frozen=True, kw_only=True, gc=False):
     """How a source's bands were turned into 8-bit RGB. A field is None where nothing had to be chosen."""
 
@@ -63,6 +75,8 @@ class Colouring(Struct, frozen=True, kw_only=True, gc=False):
     """The strength of the hill shading that was added, from 0 to 1."""
     layout: str | None = None
     """The source's data type and bands, as in "uint16: blue, green, red, other". The choices fit only such a source."""
+    relief: ReliefRecipe | None = None
+    """Set if the picture is not a photo, and was drawn from the terrain alone."""
 
 
 class Row(Struct, frozen=True, kw_only=True, gc=False):

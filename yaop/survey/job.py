@@ -8,6 +8,7 @@ from yaop.dataset.store import split_ref
 from yaop.detectors.loading import ModelRef
 from yaop.formats.rasters import remote
 from yaop.formats.rasters.elevation import COPERNICUS, DemName
+from yaop.formats.rasters.imagery import RELIEF
 from yaop.formats.rasters.xyz import is_template
 
 
@@ -29,7 +30,7 @@ def absolute_place(place: str | os.PathLike[str]) -> str:
     """Return a name for some imagery, a dataset or an elevation model that works from any working directory."""
     text = os.fspath(place)
     location = DemName.of(text).location
-    if location == COPERNICUS or remote.is_url(location):
+    if place == RELIEF or location == COPERNICUS or remote.is_url(location):
         return text
     on_disk = is_template(location) or split_ref(location)[0].exists()
     return text.removesuffix(location) + str(Path(location).absolute()) if on_disk else text

@@ -75,11 +75,11 @@ def _plan_grid(
     job: SurveyJob, source: RenderedViews, area: BaseGeometry | None, asked: CameraOptions
 ) -> tuple[BaseGeometry, list[View]]:
     imagery, surface = source.imagery, source.surface
-    if area is None and not files_of(imagery.source):
-        raise InputError(f"{imagery.name} is a set of map tiles, whose extent is unknown. Give an --area.")
+    if area is None and not files_of(surface.pyramid.source if imagery.is_relief else imagery.source):
+        raise InputError(f"{imagery.name} comes in tiles, whose extent is unknown. Give an --area.")
     extents = {imagery.name: shapely.box(*imagery.source.grid.bounds)}
     area = _within(area, extents | ({surface.name: shapely.box(*surface.grid.bounds)} if surface.has_relief else {}))
-    kinds = view_kinds(asked.views or ("multi" if surface.has_relief else "ortho"))
+    kinds = view_kinds(asked.views or ("multi" if surface.has_relief and not imagery.is_relief else "ortho"))
     if "optimal" in kinds:
         raise InputError("optimal views are only of a known site. For a survey, use --views ortho, multi or both.")
     if "multi" in kinds:

@@ -16,6 +16,7 @@ from yaop.capture.renderer import Renderer
 from yaop.dataset.manifest import is_dataset
 from yaop.dataset.store import open_dataset, split_ref
 from yaop.dataset.terrains import surface_of
+from yaop.detectors.imagery_kinds import check_images, require_learnt_kind
 from yaop.detectors.inference.detect_images import pixel_files
 from yaop.detectors.model_location import locate_model
 from yaop.detectors.training_record import training_record_of
@@ -23,12 +24,12 @@ from yaop.errors import InputError
 from yaop.formats.pictures import encode, read_pixels
 from yaop.formats.rasters import remote
 from yaop.formats.rasters.elevation import open_dem
-from yaop.formats.rasters.imagery import open_imagery
+from yaop.formats.rasters.imagery import RELIEF, open_imagery
 from yaop.formats.rasters.raster_sources import stamp_of
 from yaop.geometry.camera import ground_sample_m
 from yaop.geometry.frame import LocalFrame
 from yaop.geometry.sight import OffTerrainError, Sight, require_relief
-from yaop.records.rows import View
+from yaop.records.rows import Colouring, View
 from yaop.survey.blocks import Block, Bounds
 from yaop.survey.job import SurveyJob
 
@@ -49,15 +50,25 @@ def _outline_of(mask: Bools, bounds: Bounds) -> BaseGeometry:
     return shapely.union_all([shapely.geometry.shape(shape) for shape, _ in shapes])
 
 
+def _training_colourings(job: SurveyJob) -> tuple[str, tuple[Colouring | None, ...]]:
+    """Return the model's name for messages, and the colourings of its training images if they are known."""
+    if not isinstance(job.model, str | os.PathLike):
+        return "the model", training_record_of(job.model).colourings
+    info = locate_model(job.model).info
+    return str(job.model), info.colourings if info else ()
+
+
 class RenderedViews:
     """Views that are rendered from imagery and terrain when they are needed. They are never stored."""
 
     def __init__(self, job: SurveyJob) -> None:
-        info = locate_model(job.model).info if isinstance(job.model, str | os.PathLike) else None
-        recorded = (info or training_record_of(job.model)).colourings
-        self.imagery = open_imagery(job.imagery, bands=job.bands, stretch=job.stretch, recorded=recorded)
+        name, recorded = _training_colourings(job)
         self.surface, self.shading = open_dem(job.dem), job.shading or 0.0
-        if job.shading is None and recorded and recorded[0] and recorded[0].shading:
+        self.imagery = open_imagery(
+            job.imagery, bands=job.bands, stretch=job.stretch, recorded=recorded, surface=self.surface
+        )
+        require_learnt_kind(name, recorded, self.imagery.name, [self.imagery.colouring])
+        if job.shading is None and not self.imagery.is_relief and recorded and recorded[0] and recorded[0].shading:
             self.shading = recorded[0].shading
             require_relief(
                 self.surface, f"the model was trained on views with a hill shading of {self.shading:g}, which"
@@ -67,7 +78,7 @@ class RenderedViews:
 
     def stamp(self) -> list[object]:
         """Return values that change when the imagery does."""
-        return stamp_of(self.imagery.source)
+        return [self.imagery.colouring] if self.imagery.is_relief else stamp_of(self.imagery.source)
 
     def picture(self, view: View) -> tuple[Pixels, Sight] | None:
         """Return a view's image and geometry, or None if it shows no ground."""
@@ -109,6 +120,7 @@ class CapturedFrames:
         posed = dataset.images.where(~dataset.images.has("view.kind", [None]))
         if not len(posed):
             raise InputError(f"{dataset} has no image with a camera position. Add views with `yaop capture ingest`.")
+        check_images(*_training_colourings(job), dataset, posed)
         terrains = set(posed.column("terrain_id")) - {None}
         if job.dem is None and len(terrains) > 1:
             raise InputError(f"{dataset} was captured with {len(terrains)} elevation models. Choose one with --dem.")
@@ -141,5 +153,5 @@ ViewSource = RenderedViews | CapturedFrames
 
 def open_views(job: SurveyJob) -> ViewSource:
     """Open a job's imagery, as captured frames if it is a dataset."""
-    captured = not remote.is_url(job.imagery) and is_dataset(split_ref(job.imagery)[0])
+    captured = job.imagery != RELIEF and not remote.is_url(job.imagery) and is_dataset(split_ref(job.imagery)[0])
     return CapturedFrames(job) if captured else RenderedViews(job)

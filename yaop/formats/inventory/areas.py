@@ -1,4 +1,4 @@
-"""Reading an area that is given as a name, as four bounds, or as a file of outlines."""
+"""Reading an area that is given as a name, as four bounds, as a file of outlines, or as a raster."""
 
 import os
 import re
@@ -46,6 +46,18 @@ def _box(text: str, crs: str | None) -> BaseGeometry:
     return bounds.geometry
 
 
+def _is_raster(text: str) -> bool:
+    """Return whether a name is that of a raster. A folder is one if it has rasters and no file of outlines."""
+    if "://" not in text and not os.path.exists(text):  # noqa: PTH110
+        return False
+    from yaop.formats.inventory.inventory_files import members_of
+    from yaop.formats.rasters.raster_sources import is_raster_name
+
+    if "://" not in text and (folder := Path(text)).is_dir():
+        return any(map(is_raster_name, folder.rglob("*"))) and not members_of(folder)
+    return "://" in text or is_raster_name(Path(text))
+
+
 def read_area(
     area: AreaRef,
     *,
@@ -55,11 +67,23 @@ def read_area(
     encoding: str | None = None,
     position: str | None = None,
 ) -> BaseGeometry:
-    """Return the area as a polygon or multipolygon in WGS 84. The options are those of `read_sites`."""
+    """Return the area as a polygon or multipolygon in WGS 84. The options are those of `read_sites`.
+
+    The area of a raster is the ground on which it has data.
+    """
     text = os.fspath(area) if isinstance(area, str | os.PathLike) else ",".join(map(str, area))
     # os.path is used because Path treats empty text as the working folder, and fails on very long text.
     if not os.path.isfile(text) and heading_key(text) in NAMED_AREAS:  # noqa: PTH113
         return _box(NAMED_AREAS[heading_key(text)], None)
+    if _is_raster(text):
+        from yaop.formats.rasters.data_extent import extent_of
+
+        if any((crs, layer, where, encoding, position)):
+            raise InputError(
+                "the area is a raster, which has its own CRS and no features, so --crs, --layer, --where, --encoding "
+                "and --position have no effect on it. Leave them out."
+            )
+        return extent_of(text)
     if not os.path.exists(text):  # noqa: PTH110
         return _box(text, crs)
     from yaop.formats.inventory.inventory_files import read_features
@@ -88,7 +112,7 @@ def read_mapped(area: AreaRef, inventory_crs: str | None) -> BaseGeometry:
             return read_area(area, crs=inventory_crs)
         raise
     except InputError:
-        if inventory_crs is None:
+        if inventory_crs is None or _is_raster(str(area)):
             raise
         return read_area(area, crs=inventory_crs)
     if not is_gcj02(inventory_crs):

@@ -46,7 +46,7 @@ def _is_geodatabase(path: Path) -> bool:
     return path.suffix.lower() == ".gdb" and (path / "a00000001.gdbtable").is_file()
 
 
-def _members(folder: Path) -> list[Path]:
+def members_of(folder: Path) -> list[Path]:
     """Return a folder's map files, or its spreadsheets if it has none. Beside a map, those usually repeat its data."""
     paths = sorted(path for path in folder.rglob("*") if not path.name.startswith((".", "~$")))
     maps = [p for p in paths if _is_geodatabase(p) or (p.is_file() and p.suffix.lower() in (*_MAPS, *_ZIPS))]
@@ -61,7 +61,7 @@ def _layers(
     if _is_geodatabase(path):
         yield from ((layer, depth > 0) for layer in gis.read_with_gdal(path, place))
     elif path.is_dir():
-        for member in _members(path):
+        for member in members_of(path):
             yield from _layers(member, f"{place}/{member.relative_to(path).as_posix()}", encoding, position, depth)
     elif not path.exists():
         raise InputError(f"{place}: there is no such file. Check the path.")

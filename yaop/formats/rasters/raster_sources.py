@@ -80,6 +80,11 @@ def open_raster(location: str, bands: Bands, default_zoom: int) -> RasterFile | 
     return RasterFile(location, bands)
 
 
+def is_raster_name(path: Path) -> bool:
+    """Return whether a file's name is that of a raster, or of a picture that may have a world file."""
+    return path.suffix.lower() in {*_SUFFIXES, *_PICTURE_SUFFIXES, ".vrt"} or path.name == "hdr.adf"
+
+
 def files_of(source: object) -> list[RasterFile]:
     """Return the files of a source. The list is empty for map tiles, which cannot be listed."""
     return source.parts if isinstance(source, Folder) else [source] if isinstance(source, RasterFile) else []
