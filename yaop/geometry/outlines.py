@@ -18,7 +18,7 @@ from yaop.geometry.surface import Surface
 
 _BORDER_POINTS = 33
 """Where the picture cuts an outline, this many points along each of its edges are tested against the outline."""
-_CELLS_ACROSS = 96
+_CELLS_ACROSS = 64
 """A visible outline is found on a grid of this many cells along its longer side, each from 0.25 to 1 pixel wide."""
 _PRECISION_PX = 0.1
 """Projected boxes and outlines are rounded to this, so that every machine stores the same numbers."""
