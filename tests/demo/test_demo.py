@@ -40,6 +40,7 @@ def test_without_the_models_extra_it_runs_on_the_baseline(tmp_path, monkeypatch,
     assert install_command("models") in outcome.err
     made = yaop.info(tmp_path / "demo/dataset")
     assert (made.synthetic, made.tags, list(made.splits)) == (True, ["v1"], ["train", "val", "test"])
+    assert made.outlines > 0.98 * made.labels
     page = (tmp_path / "demo/index.html").read_text(encoding="utf-8")
     assert "synthetic" in page
     assert page.count("<image ") > 8

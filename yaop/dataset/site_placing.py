@@ -9,7 +9,7 @@ import shapely
 from msgspec.structs import replace
 
 from yaop.dataset.projection import Projector, off_terrain
-from yaop.dataset.site_finding import SiteFinder, points_of, site_for  # noqa: F401
+from yaop.dataset.site_finding import SiteFinder
 from yaop.dataset.site_labels import SAME_IOU, outline_inside, project_sites
 from yaop.dataset.site_shapes import (
     CastLabel,

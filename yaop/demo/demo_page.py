@@ -1,5 +1,6 @@
 """The page that shows what the demo made."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from yaop.evaluation.prediction_sources import read_predictions
 from yaop.evaluation.score_results import TITLES, Scores
 from yaop.pages import thumbnails
 from yaop.pages.html import render_page
-from yaop.pages.thumbnails import Mark, data_uri, thumbnail
+from yaop.pages.thumbnails import data_uri, marks_of, thumbnail
 from yaop.records.boxes import Boxes
 from yaop.records.rows import Image
 
@@ -40,7 +41,7 @@ _NEXT_STEPS = (
     (
         "Then split, check and commit",
         "The split needs landslides in several places, since views that share ground stay together. Open qa.html in a "
-        "browser. To draw or correct boxes, install the label extra and run: yaop label my-dataset",
+        "browser. To draw or correct labels, install the label extra and run: yaop label my-dataset",
         [
             "dataset split my-dataset",
             "qa my-dataset --report qa.html",
@@ -76,12 +77,14 @@ def write_demo_page(
     dataset = open_dataset(f"{root / 'dataset'}@v1")
     test, (recipe, last) = truth_of(dataset, split="test"), list(scores.items())[-1]
     found = read_predictions(predictions, test).boxes
+    # Labels are drawn in the same shape as the detections beside them.
+    outlined = bool(found.has_outline.any())
 
-    def picture(image: Image, predicted: Boxes) -> Markup:
-        labels = test.boxes[test.boxes.image_id == image.id]
-        marks = thumbnails.marks_of(labels)
+    def picture(image: Image, predicted: Boxes, outlines: bool) -> Markup:
+        marks = marks_of(test.boxes[test.boxes.image_id == image.id], outlines=outlines)
         own = predicted[(predicted.image_id == image.id) & (predicted.score >= last.min_score)]
-        marks += [Mark(box, thumbnails.PREDICTED, f"{s:.2f}") for box, s in zip(own.xyxy, own.score, strict=True)]
+        scored = zip(marks_of(own, thumbnails.PREDICTED), own.score, strict=True)
+        marks += [replace(mark, text=f"{score:.2f}") for mark, score in scored]
         return thumbnail(image, dataset.pixels_path(image), marks, image.width_px)
 
     views = sorted(((image.view, image) for image in test.images if image.view), key=lambda pair: pair[1].name)
@@ -91,8 +94,8 @@ def write_demo_page(
         "demo.html",
         overview=_overview(root / "landscape" / "ortho.tif"),
         info=info(dataset),
-        views=[(view, picture(image, Boxes.of([]))) for view, image in one_site],
-        detections=[picture(image, found) for view, image in views if view.kind == "optimal"][:8],
+        views=[(view, picture(image, Boxes.of([]), True)) for view, image in one_site],
+        detections=[picture(image, found, outlined) for view, image in views if view.kind == "optimal"][:8],
         recipe=recipe,
         scores=scores,
         columns={key: TITLES[key] for key in _COLUMNS},
