@@ -56,7 +56,7 @@ def main() -> None:
         dataset.labels = Table.of(Label, (replace(label, site_id=None, origin="drawn") for label in chosen))
         placed = place_labels(dataset, [label.id for label in chosen])
         truths = {placed.sites[label.id]: true[label.site_id or ""] for label in chosen if label.id in placed.sites}
-        made = {site.id: shapely.from_wkb(site.geometry) for site in dataset.sites}
+        made = {site.id: shapely.from_wkb(site.geometry) for site in dataset.sites if site.geometry}
         count = len({label.site_id for label in chosen})
         print_row(f"{name} ({count} landslides)", [ground_iou(made[site], truths[site]) for site in made])
 

@@ -50,7 +50,7 @@ class SiteFinder:
 
     def __init__(self, projector: Projector) -> None:
         self._projector, self.dataset = projector, projector.dataset
-        self.sites = dict(self.dataset.sites.by_id)
+        self.sites: dict[str, Site] = dict(self.dataset.sites.by_id)
         self._points, self._outlines = points_of(self.dataset.sites), outlines_of(self.dataset.sites)
         self._trust = {site_id: site_trust(self.sites[site_id]) for site_id in self._outlines}
         self.labels = defaultdict[str | None, list[Label]](list)

@@ -28,7 +28,7 @@ def _distance_from_middle(side: int) -> Floats:
     return np.asarray(np.hypot(*np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]))
 
 
-def _largest_step_m(sight: Sight, size_px: Floats, side: int, depths: Floats) -> Floats:
+def _largest_step_m(sight: Sight, size_px: Floats | float, side: int, depths: Floats) -> Floats:
     """Return how much the depth may change on unbroken ground, between two rays of a lattice over a box this large."""
     return np.asarray(_GRAZING_RATIO * (np.maximum(size_px, side) / (side - 1) * depths / sight.camera.focal_px))
 
@@ -124,7 +124,7 @@ def ground_outlines(sight: Sight, outlines_px: Sequence[BaseGeometry]) -> list[B
     smooth = np.abs(np.diff(depths)) < _largest_step_m(sight, sizes_px[part], _OUTLINE_RAYS, depths)[1:]
     for broken in np.unique(part[1:][~smooth & (np.diff(ring) == 0)]):
         own = slice(*np.searchsorted(part, [broken, broken + 1]))
-        pixels[own], depths[own] = _onto_main_slope(sight, parts[broken], pixels[own], depths[own])
+        pixels[own], depths[own] = _onto_main_slope(sight, parts.item(broken), pixels[own], depths[own])
     places = np.column_stack(sight.camera.unproject(pixels, depths)[:2])
     grounded = np.bincount(part, np.isnan(depths)) == 0
     cast = shapely.polygons(shapely.linearrings(np.nan_to_num(places), indices=ring), indices=part_of_ring)[grounded]

@@ -38,7 +38,7 @@ def sampled_grid(
     grid, mixed = (blocks.repeat(_STEP, 0).repeat(_STEP, 1)[: shape[0], : shape[1]] for blocks in (corners[0], mixed))
     y, x = np.nonzero(mixed)
     if len(x):
-        grid[y, x] = test(np.column_stack([x, y]) + 0.5)
+        grid[y, x] = test(np.column_stack([x, y]).astype(np.float64) + 0.5)
     return np.ascontiguousarray(grid)
 
 
