@@ -9,6 +9,7 @@ from yaop.formats.rasters.elevation import open_dem
 from yaop.geometry.box_casting import ground_outlines
 from yaop.geometry.outlines import appearance, drape, rounded_box, visible_outline
 from yaop.geometry.sight import Sight
+from yaop.geometry.tracing import traced
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +67,9 @@ def test_an_outline_holds_the_pixels_whose_rays_meet_the_site(hills, north, head
     true = shapely.contains_xy(ground, *sight.to_ground(centres)[:2])
     assume(true.sum() > 500)
     found = shapely.contains_xy(shown(sight, ground)[1], centres[..., 0], centres[..., 1])
-    assert (found & true).sum() / (found | true).sum() > 0.92
+    # A thin sliver has a low IoU even if only its rim differs, so the distance from the true edge is tested.
+    assert shapely.distance(traced(true).boundary, shapely.points(centres[found != true])).max(initial=0) < 2
+    assert found.sum() == pytest.approx(true.sum(), rel=0.1)
 
 
 def test_the_frame_and_a_gap_in_the_imagery_cut_an_outline():
