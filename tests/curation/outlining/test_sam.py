@@ -81,7 +81,17 @@ def test_a_crop_holds_its_box_and_is_at_most_four_times_as_large(width_px, heigh
     assert max(crop.right - crop.left, crop.bottom - crop.top) <= max(4 * (high - low).max(), 128) + 1
 
 
-def test_specks_and_holes_go_unless_they_were_clicked():
+def test_a_large_island_stays_a_hole():
+    logits = np.full((100, 100), -5, np.float32)
+    logits[10:90, 10:90], logits[30:70, 30:70] = 5, -5
+    crop = Crop(0, 0, 100, 100)
+    assert (
+        overlap(outline_from(logits, crop, crop, (), ()), shapely.box(10, 10, 90, 90) - shapely.box(30, 30, 70, 70))
+        > 0.95
+    )
+
+
+def test_specks_and_small_holes_go_unless_they_were_clicked():
     logits = np.full((100, 100), -5, np.float32)
     logits[10:70, 20:60] = logits[80:90, 80:90] = 5
     logits[30:40, 30:40] = -5

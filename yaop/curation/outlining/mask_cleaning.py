@@ -18,6 +18,8 @@ _CELLS = 192
 """An outline is traced on a grid of this many cells each way, so its cost does not depend on its size in pixels."""
 _SMOOTHING_CELLS = 2.0
 _PRECISION_PX = 0.01
+_ISLAND = 0.05
+"""A hole with at least this fraction of its piece's area is ground that did not move, such as an island of forest."""
 
 
 def _over_window(logits: Logits, crop: Crop, window: Corners) -> Logits:
@@ -31,13 +33,14 @@ def _over_window(logits: Logits, crop: Crop, window: Corners) -> Logits:
 
 
 def _one_landslide(shape: BaseGeometry, inside: Clicks, outside: Clicks) -> BaseGeometry:
-    """Keep the pieces that were clicked, or else the largest, and fill every hole that was not clicked."""
+    """Keep the pieces that were clicked, or else the largest, and fill small holes that were not clicked."""
     wanted, unwanted = shapely.MultiPoint(inside), shapely.MultiPoint(outside)
     pieces = list(shapely.get_parts(shape))
     kept = []
     for piece in [one for one in pieces if one.intersects(wanted)] or [max(pieces, key=shapely.area)]:
-        holes = [ring for ring in piece.interiors if shapely.Polygon(ring).intersects(unwanted)]
-        kept.append(shapely.Polygon(piece.exterior, holes))
+        holes = map(shapely.Polygon, piece.interiors)
+        islands = [hole.exterior for hole in holes if hole.intersects(unwanted) or hole.area >= _ISLAND * piece.area]
+        kept.append(shapely.Polygon(piece.exterior, islands))
     return shapely.union_all(kept)
 
 
