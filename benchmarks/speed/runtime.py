@@ -47,7 +47,7 @@ def main():
     rows = [("Stock", "640, 512", "f32", f"{stock:.1f}", "", "1.0", "", "")]
     for folder in options.models:
         networks = own_networks(folder)
-        sizes = [read_info(network).job.recipe.training.image_px for network in networks]
+        sizes = [read_info(network).recipe.training.image_px for network in networks]
         compiled = load_detector(folder, device="cpu")
         compiled.detect([np.zeros((512, 512, 3), np.uint8)] * 2)
         quick, plain = detect_images(compiled, test), detect_images(load_detector(folder, device="cpu-plain"), test)

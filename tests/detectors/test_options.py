@@ -115,8 +115,9 @@ def test_a_validation_image_that_shows_test_ground_chooses_nothing(tmp_path):
     assert validation_truth(dataset, None, None).images.column("name").tolist() == ["img-008.jpg"]
 
 
-def test_a_model_that_hits_nothing_has_no_threshold(dataset, tmp_path):
+def test_a_model_that_hits_nothing_says_so_and_hides_nothing(dataset, tmp_path, caplog):
     (tmp_path / "blind.py").write_text("def find(images):\n    return [[] for _ in images]\n")
     settings = {"model.members": [f"{tmp_path / 'blind.py'}:find"] * 2}
     info = yaop.train("hdl-wbf", dataset, tmp_path / "fusion", preset="cpu", settings=settings).model
-    assert (info.min_score, info.validation["f1"]) == (None, 0)
+    assert (info.min_score, info.validation["f1"]) == (0, 0)
+    assert "has learnt nothing of use" in caplog.text

@@ -60,18 +60,19 @@ def test_another_seed_gives_other_weights(model, dataset, tmp_path):
 
 
 def test_the_weights_and_threshold_kept_are_the_best_on_validation(dataset, tmp_path, monkeypatch):
-    scripted, seen = iter([(0.2, 0.7), (0.6, 0.4), (0.3, 0.9)]), []
+    scripted, seen = iter([(0.2, 0.7), (0.6, 0.4), (0.3, 0.9), (0.6, 0.4)]), []
 
     def figures(truth, boxes):
         assert set(truth.images.column("split")) == {"val"}
         seen.append(boxes.score)
-        return {"coco_ap50": 0.0} | dict(zip(("coco_ap", "min_score"), next(scripted), strict=True))
+        return {"coco_ap50": 0.0, "f1": 1.0} | dict(zip(("coco_ap", "min_score"), next(scripted), strict=True))
 
     monkeypatch.setattr(loop, "validation_figures", figures)
+    monkeypatch.setattr("yaop.detectors.calibration.validation_figures", figures)
     trained = train_yolo(dataset, tmp_path / "model", epochs=3)
     found = yaop.predict(trained, dataset, split="val")
     assert (trained.model.effort.chosen_epoch, found.min_score) == (2, 0.4)
-    assert [np.array_equal(found.boxes.score, scores) for scores in seen] == [False, True, False]
+    assert [np.array_equal(found.boxes.score, scores) for scores in seen] == [False, True, False, True]
 
 
 def test_a_budget_in_minutes_ends_the_training_in_place_of_the_epochs(dataset, tmp_path):

@@ -28,7 +28,13 @@ def train(
     recipe: Annotated[
         str, Argument(help="What to train, such as scarp, yolov5, detr, hdl-wbf, cdcs-yolo, fixed-box or a TOML file.")
     ],
-    dataset: options.DatasetArgument,
+    dataset: Annotated[
+        list[str],
+        Argument(
+            metavar="DATASET...",
+            help="A dataset's folder, or FOLDER@VERSION. Further datasets add training images to the first.",
+        ),
+    ],
     output: options.OutputFolder,
     minutes: options.MinutesOption = None,
     epochs: options.EpochsOption = None,
@@ -93,7 +99,7 @@ def predict(
     device: options.DeviceOption = "auto",
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Run a detector, and write its boxes as .json (COCO results) or .parquet."""
+    """Run a detector, and write its boxes and outlines as .json (COCO results), .parquet or, for a raster, .gpkg."""
     import yaop
     from yaop.records.predicted_images import ids_seen
 
@@ -113,6 +119,8 @@ def predict(
     result = {"output": output, **vars(found), "boxes": len(found.boxes), "seen": seen}
     del result["ran_on"]
     text = f"Wrote {counted(len(found.boxes), 'box', 'boxes')} on {counted(found.images, 'image')} to {output}."
+    if outlines := int(found.boxes.has_outline.sum()):
+        text += f" Of these, {outlines:,} have an outline."
     if found.min_score is not None:
         confident = int((found.boxes.score >= found.min_score).sum())
         text += f"\nBoxes that reach the model's confidence threshold of {found.min_score:.3f}: {confident:,}."

@@ -1,4 +1,4 @@
-"""Finding and removing all_images row that would reveal the labels of the test split.
+"""Finding and removing every row that would reveal the labels of the test split.
 
 A release uses this to hold the test labels back. Scoring uses it to choose a confidence threshold on exactly the
 validation images that such a release has.

@@ -1,18 +1,21 @@
-"""Fitting the curve that turns a network's confidence into the probability that a box is right (Platt scaling)."""
+"""Tuning a trained network on validation images: its calibration, the level of its outlines, and its threshold."""
 
-from pathlib import Path
+from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from msgspec import structs
 
 from yaop.detectors.engines.network_detector import NetworkDetector
-from yaop.detectors.engines.torch_engine import plain_engine
-from yaop.detectors.inference.detect_images import detect_images
-from yaop.detectors.model_folder import Calibration, ModelInfo
+from yaop.detectors.engines.torch_engine import PlainEngine
+from yaop.detectors.inference.detect_images import detect_images, pixel_files
+from yaop.detectors.model_folder import Calibration, ModelInfo, Outlining
 from yaop.detectors.recipe import ScarpSettings
-from yaop.detectors.validation import validation_figures
+from yaop.detectors.validation import has_outlines, matching_threshold, validation_figures
 from yaop.evaluation.judgement import Judgement
-from yaop.metrics.platt import fit_platt
+from yaop.formats.pictures import read_pixels
+from yaop.kernels import in_threads
+from yaop.metrics.platt import fit_platt, platt_scaled
 from yaop.records.boxes import Boxes
 from yaop.records.truth import Truth
 
@@ -20,6 +23,10 @@ _PER_LABEL = 5
 """Only this many of the best boxes per label are fitted. Otherwise thousands of weak ones would decide the curve."""
 _REGULARISATION = 0.5
 """A slight pull towards no change, so that a handful of boxes cannot give a step function."""
+_LEVELS = (0.5, 0.35, 0.65, 0.2)
+"""The levels that are tried for outlines. A later one must beat the best so far by `_CLEAR_GAIN` of area IoU."""
+_CLEAR_GAIN = 0.003
+_BATCH = 8
 
 
 def fit_calibration(val: Truth, boxes: Boxes) -> Calibration:
@@ -32,12 +39,39 @@ def fit_calibration(val: Truth, boxes: Boxes) -> Calibration:
     return round(slope, 4), round(intercept, 4)
 
 
-def with_calibration(info: ModelInfo, folder: Path, val: Truth | None, device: str) -> ModelInfo:
-    """Calibrate Scarp's confidences. The papers' models are left alone, because their fusion uses raw confidences."""
-    if val is None or not isinstance(info.job.recipe.model, ScarpSettings):
-        return info
-    engine = plain_engine(folder, info, device)
-    detector = NetworkDetector("Calibrating", info.classes, None, engine)
-    engine.calibration = fit_calibration(val, detect_images(detector, val).boxes)
-    figures = validation_figures(val, detect_images(detector, val).boxes)
-    return structs.replace(info, calibration=engine.calibration, validation=figures)
+def _best_outlining(detector: NetworkDetector, val: Truth) -> tuple[Outlining, Boxes]:
+    """Return the best level and calibration for the outlines, and the landslides that they give."""
+    paths = pixel_files(val.images, val.files, val.name)
+    batches = (in_threads(read_pixels, paths[first : first + _BATCH]) for first in range(0, len(paths), _BATCH))
+    sightings = list(chain.from_iterable(map(detector.sightings, batches)))
+
+    def landslides(level: float) -> Boxes:
+        parts = [each.landslides(Outlining(level)) for each in sightings]
+        found, image_id = Boxes.join(parts), np.repeat(val.images.column("id"), [len(part) for part in parts])
+        return replace(found, image_id=image_id, category_id=val.categories.column("id")[found.category_id])
+
+    best_level, best, best_iou = _LEVELS[0], None, -1.0
+    for level in _LEVELS if has_outlines(val.boxes) else _LEVELS[:1]:
+        found = landslides(level)
+        if (area_iou := validation_figures(val, found).get("area_iou", 0.0)) > best_iou + _CLEAR_GAIN:
+            best_level, best, best_iou = level, found, area_iou
+    assert best is not None
+    calibration = fit_calibration(val, best)
+    return Outlining(best_level, calibration), replace(best, score=platt_scaled(best.score, calibration).round(6))
+
+
+def tuned(info: ModelInfo, engine: PlainEngine, val: Truth) -> ModelInfo:
+    """Return the model with its threshold and validation figures, and with the calibration of Scarp's confidences.
+
+    The papers' models are not calibrated, because their fusion uses raw confidences.
+    """
+    detector = NetworkDetector("Tuning", info.classes, None, engine)
+    if info.outlining:
+        outlining, boxes = _best_outlining(detector, val)
+        info = structs.replace(info, outlining=outlining)
+    else:
+        if isinstance(info.job.recipe.model, ScarpSettings):
+            engine.calibration = fit_calibration(val, detect_images(detector, val).boxes)
+        info, boxes = structs.replace(info, calibration=engine.calibration), detect_images(detector, val).boxes
+    figures = validation_figures(val, boxes)
+    return structs.replace(info, validation=figures, min_score=figures.get("min_score", matching_threshold(val, boxes)))

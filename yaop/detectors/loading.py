@@ -38,7 +38,7 @@ def _load_trained(folder: Path, info: ModelInfo, device: str) -> Detector:
     from yaop.detectors.engines.engine_choice import choose_engine
     from yaop.detectors.engines.network_detector import NetworkDetector
 
-    return NetworkDetector(info.name, info.classes, info.min_score, choose_engine(folder, info, device))
+    return NetworkDetector(info.name, info.classes, info.min_score, choose_engine(folder, info, device), info.outlining)
 
 
 def _load(model: ModelLocation, device: str) -> Detector:

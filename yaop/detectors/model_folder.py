@@ -4,20 +4,21 @@ import csv
 import hashlib
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from yaop import atomic
 from yaop.dataset.truth_selection import Unverified
-from yaop.detectors.recipe import NetworkSettings, Recipe
+from yaop.detectors.recipe import NetworkSettings, Recipe, ScarpSettings
 from yaop.errors import InputError
 from yaop.formats.text import read_json, read_text
 from yaop.records.rows import Colouring, TruthRule, ViewKind
 
-FORMAT = 1
-"""The version of `model.json`. A folder with any other version is refused."""
+FORMAT = 2
+"""The version of `model.json` that yaop writes. Format 1 only lacks some fields, so it is read as it is."""
 INFO_NAME = "model.json"
 WEIGHTS_NAME = "model.safetensors"
 HISTORY_NAME = "history.csv"
@@ -32,6 +33,17 @@ JOB_NAME = "unfinished.json"
 
 Calibration = tuple[float, float]
 """The slope and intercept that turn the log odds of a network's confidence into those of a true positive."""
+TunedOn = Literal["val", "held-back", "train"]
+"""What chose a model's thresholds: a val split, training images that were held back until then, or trained images."""
+
+
+class Outlining(Struct, frozen=True):
+    """How a network's map of landslide area becomes outlines."""
+
+    level: float = 0.5
+    """Outlines follow the map's contour at this probability."""
+    calibration: Calibration | None = None
+    """An outline's confidence comes from its box and the map together, so it is calibrated after they are combined."""
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -43,6 +55,8 @@ class Job(Struct, frozen=True, kw_only=True):
     recipe: Recipe
     dataset: str
     """The hash of the dataset's content."""
+    other_datasets: tuple[str, ...] = ()
+    """The hashes of the datasets that add training images."""
     views: tuple[ViewKind, ...] | None = None
     unverified: Unverified = "ignore"
     """With the dataset, this decides the truth rule. `ModelInfo.rule` states the result."""
@@ -87,7 +101,7 @@ class ModelInfo(_Versioned, frozen=True, kw_only=True):
     camera: tuple[float, float] | None = None
     """The training views' median range in metres and field of view in degrees. A survey uses them by default."""
     validation: dict[str, float] = {}
-    """The scores on the validation images. It is empty if they had no labels."""
+    """The scores on the validation images, or on those held back. It is empty if there were none."""
     boxes: tuple[tuple[float, float, float, float, float, int], ...] = ()
     """Only `fixed-box` has these. Each is x1, y1, x2, y2 as fractions of the image, a confidence and a class."""
     members: tuple[str, ...] = ()
@@ -97,6 +111,19 @@ class ModelInfo(_Versioned, frozen=True, kw_only=True):
     """The rule for which sites were ground truth in training. Older models did not record it."""
     colourings: tuple[Colouring | None, ...] = ()
     """The bands, stretch and shading of the training images, most common first. None means plain 8-bit RGB."""
+    outlining: Outlining | None = None
+    """Only a network that draws outlines has this."""
+    image_px: int | None = None
+    """The side of the network's input, if the size of the labels made it smaller than the recipe's."""
+    tuned_on: TunedOn = "val"
+
+    @property
+    def recipe(self) -> Recipe:
+        """The job's recipe with the choices that depended on the data, which together describe the network."""
+        recipe = self.job.recipe
+        if isinstance(recipe.model, ScarpSettings):
+            recipe = replace(recipe, model=replace(recipe.model, outlines=self.outlining is not None))
+        return replace(recipe, training=replace(recipe.training, image_px=self.image_px or recipe.training.image_px))
 
     @property
     def unverified(self) -> Unverified | None:
@@ -117,8 +144,8 @@ def read_info(folder: Path) -> ModelInfo:
         if is_model(folder):
             raise InputError(f"the training in {folder} is not finished. Run the same `yaop train` again to resume it.")
         raise InputError(f"{folder} is not a model that `yaop train` wrote: it has no {INFO_NAME}. Check the path.")
-    if (stored := read_json(folder / INFO_NAME, _Versioned).format) != FORMAT:
-        raise InputError(f"{folder} has model format {stored}, and this yaop reads {FORMAT}. Upgrade yaop.")
+    if (stored := read_json(folder / INFO_NAME, _Versioned).format) not in range(1, FORMAT + 1):
+        raise InputError(f"{folder} has model format {stored}, and this yaop reads up to {FORMAT}. Upgrade yaop.")
     return read_json(folder / INFO_NAME, ModelInfo)
 
 

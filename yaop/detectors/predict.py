@@ -8,6 +8,7 @@ from pathlib import Path
 from yaop.dataset.manifest import is_dataset
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset, split_ref
 from yaop.dataset.truth_selection import choose_images
+from yaop.detectors.imagery_kinds import check_images
 from yaop.detectors.inference.detect_images import Predicted, detect_images
 from yaop.detectors.inference.detect_raster import detect_raster, windowed_raster
 from yaop.detectors.inference.flips import require_turnable
@@ -115,6 +116,7 @@ def predict(
         if device not in _DEVICES_OF_ANY_DETECTOR and not getattr(detector, "device", ""):
             _require_unused({"device": device}, f"{detector.name} chooses for itself where it runs")
         _warn_of_other_shading(detector, images, whole.name)
+        check_images(detector.name, training_record_of(detector).colourings, whole.name, images)
         if raster:
             predicted = detect_raster(detector, path, raster, bands, stretch)
         else:

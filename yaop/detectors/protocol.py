@@ -25,7 +25,10 @@ class Detector(Protocol):
         """Its confidence threshold. `detect` also returns the boxes below it, because AP needs them."""
 
     def detect(self, images: Sequence[Pixels]) -> Boxes:
-        """Return boxes whose `image_id` is a position in `images`, and `category_id` a position in `classes`."""
+        """Return boxes whose `image_id` is a position in `images`, and `category_id` a position in `classes`.
+
+        A box may have an outline, as a shape or as a mask of the size of its image.
+        """
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,7 @@ from yaop.detectors.model_location import locate_model
 from yaop.detectors.recipe import DetrSettings, NetworkSettings, Recipe, ScarpSettings, YoloSettings
 from yaop.detectors.recipe_files import SHIPPED, names_in
 from yaop.errors import InputError
+from yaop.formats.rasters.relief import recipe_words
 from yaop.hub.client import hub_session
 from yaop.hub.references import HubRef, parse_ref
 from yaop.pages.html import render_page
@@ -79,6 +80,8 @@ def _public_info(folder: Path) -> ModelInfo:
 
 
 def _colouring_words(colouring: Colouring | None) -> str:
+    if colouring and colouring.relief:
+        return recipe_words(colouring.relief)
     parts = []
     if colouring and colouring.bands:
         parts.append(f"bands {','.join(map(str, colouring.bands))}")

@@ -59,6 +59,8 @@ class ScarpSettings(RecipeSection, frozen=True, kw_only=True, tag_field="kind", 
     blocks: Annotated[int, Meta(ge=3, le=12)] = 9
     frozen_blocks: Annotated[int, Meta(ge=0, le=12)] = 1
     """`blocks` and `frozen_blocks` apply only to the DINOv2 backbone."""
+    outlines: bool = True
+    """Whether it learns to draw outlines, if any training label has one."""
 
 
 class FusionSettings(RecipeSection, frozen=True, kw_only=True, tag_field="kind", tag="fusion"):
@@ -79,6 +81,8 @@ class Training(RecipeSection, frozen=True, kw_only=True):
     """The schedule and the optimiser."""
 
     image_px: Annotated[int, Meta(ge=64, le=4096, multiple_of=32)] = 640
+    label_px: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    """If this is set, a smaller input than `image_px` is used where the median label would still be this wide."""
     epochs: Count = 200
     batch: Count = 16
     optimizer: Literal["adam", "adamw", "muon"] = "adamw"

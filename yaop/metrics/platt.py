@@ -2,8 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize
-from scipy.special import expit, logit
 
 from yaop.arrays import Bools, Floats
 
@@ -14,6 +12,9 @@ def fit_platt(scores: Floats, hits: Bools, *, regularisation: float) -> tuple[fl
     `regularisation` pulls the result towards no change, so that a handful of boxes cannot give a step function. The
     slope stays positive, so the boxes keep their order.
     """
+    from scipy.optimize import minimize
+    from scipy.special import expit, logit
+
     odds = logit(scores)
 
     def loss(line: Floats) -> tuple[float, Floats]:
@@ -28,4 +29,5 @@ def fit_platt(scores: Floats, hits: Bools, *, regularisation: float) -> tuple[fl
 
 def platt_scaled(scores: ArrayLike, line: tuple[float, float]) -> Floats:
     """Return the probabilities that a slope and intercept from `fit_platt` give these scores."""
-    return np.asarray(expit(line[0] * logit(scores) + line[1]))
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.asarray(1 / (1 + np.exp(-line[1]) * (1 / np.asarray(scores, np.float64) - 1) ** line[0]))

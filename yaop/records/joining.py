@@ -22,12 +22,17 @@ class _JoinedFiles:
         return files.pixels_path(original)
 
 
+def joined_id(number: int, own_id: int) -> int:
+    """Return the id that a row of the part with this number, from 1, has after joining."""
+    return stable_id(number, own_id)
+
+
 def _image_of_part(number: int, image: Image) -> Image:
     return replace(
         image,
-        id=stable_id(number, image.id),
+        id=joined_id(number, image.id),
         name=f"{number}/{image.name}",
-        group=None if image.group is None else stable_id(number, image.group),
+        group=None if image.group is None else joined_id(number, image.group),
         view=image.view and replace(image.view, target=f"{number}/{image.view.target}"),
     )
 
@@ -35,7 +40,7 @@ def _image_of_part(number: int, image: Image) -> Image:
 def join_images(parts: Sequence[ImageSet]) -> ImageSet:
     """Return the images of several sets as one set, with their classes matched by name.
 
-    Two sets may use the same ids and names. So in the result an image of the second set has the id `stable_id(2, id)`
+    Two sets may use the same ids and names. So in the result an image of the second set has the id `joined_id(2, id)`
     and a name that starts with "2/". Groups and sites are kept apart in the same way.
     """
     categories = Table.of(Category)
@@ -46,7 +51,7 @@ def join_images(parts: Sequence[ImageSet]) -> ImageSet:
         " and ".join(part.name for part in parts),
         categories,
         Table.of(Image, (_image_of_part(n, image) for n, part in numbered for image in part.images)),
-        _JoinedFiles({stable_id(n, image.id): (part.files, image) for n, part in numbered for image in part.images}),
+        _JoinedFiles({joined_id(n, image.id): (part.files, image) for n, part in numbered for image in part.images}),
         left_out=Table.of(Image, (_image_of_part(n, image) for n, part in numbered for image in part.left_out)),
     )
 
@@ -61,8 +66,8 @@ def join_truths(parts: Sequence[Truth]) -> Truth:
         return [
             replace(
                 label,
-                id=stable_id(number, label.id),
-                image_id=stable_id(number, label.image_id),
+                id=joined_id(number, label.id),
+                image_id=joined_id(number, label.image_id),
                 category_id=category_ids[label.category_id],
                 site_id=label.site_id and f"{number}/{label.site_id}",
             )

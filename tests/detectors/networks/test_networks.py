@@ -8,7 +8,7 @@ from tests.detectors.tiny import DETR, SCARP, UNCHANGED, YOLO
 from yaop.dataset.truth_selection import truth_of
 from yaop.detectors.networks.device import Device
 from yaop.detectors.networks.from_recipe import build_network
-from yaop.detectors.networks.network import IGNORED, PADDING, Targets
+from yaop.detectors.networks.network import IGNORED, NO_OUTLINE, PADDING, Targets
 from yaop.detectors.recipe_files import load_recipe, merged
 from yaop.evaluation.judgement import Judgement
 
@@ -25,7 +25,8 @@ def network_of(name, settings=None, classes=1):
 def targets_of(xyxy, category, unmapped=None):
     """The same one box in each of two images of 64 px."""
     unmapped = torch.zeros(64, 64, dtype=torch.bool) if unmapped is None else unmapped
-    return Targets(torch.tensor([[xyxy]] * 2), torch.full((2, 1), category), unmapped.expand(2, -1, -1))
+    areas = torch.full((2, *unmapped.shape), NO_OUTLINE if category == IGNORED else 0, dtype=torch.uint8)
+    return Targets(torch.tensor([[xyxy]] * 2), torch.full((2, 1), category), unmapped.expand(2, -1, -1), areas)
 
 
 def parameters(network):

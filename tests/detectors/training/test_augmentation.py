@@ -25,7 +25,7 @@ def samples_of(folder, side_px=96):
 def test_boxes_stay_on_their_objects_through_every_change_of_geometry(dataset):
     augmenter, rng = Augmenter(samples_of(dataset), GEOMETRY), np.random.default_rng(0)
     for index in range(120):
-        sample = augmenter.draw(index % 12, rng)
+        sample = augmenter.draw(index % 12, rng, others=np.arange(12))
         painted = [np.abs(sample.pixels - np.array(colour)).max(axis=2) < 60 for colour in COLOURS[:2]]
         unboxed = painted[0] | painted[1]
         boxes = sample.boxes

@@ -22,19 +22,19 @@ from yaop.detectors.letterbox import letterbox
 from yaop.detectors.model_folder import ModelInfo, own_networks, read_info, write_record
 from yaop.detectors.model_location import locate_model
 from yaop.detectors.quiet_libraries import only_errors_from
-from yaop.detectors.validation import validation_truth
+from yaop.detectors.validation import has_outlines, validation_truth
 from yaop.errors import CheckError, InputError, counted, require_extra
 from yaop.evaluation.judgement import Judgement
 from yaop.formats.pictures import read_pixels
 from yaop.geometry.box_math import iou
 from yaop.progress import log
-from yaop.records.boxes import Boxes
+from yaop.records.boxes import Boxes, threshold_or_default
 from yaop.records.truth import Truth
 
 COMPILE_FROM_MINUTES = 5
 """A shorter training is not compiled, because compiling takes a minute or two and would noticeably lengthen it."""
 MAX_AP_LOST = 0.003
-"""A compiled model must lose less than this of both AP@0.5 and COCO AP."""
+"""A compiled model must lose less than this of AP@0.5, COCO AP and area IoU."""
 MIN_AGREEMENT = 0.97
 """At least this fraction of the most confident boxes must have a twin in the other model's boxes."""
 _MIN_INT8_LABELS = 100
@@ -61,7 +61,7 @@ def _has_twin(boxes: Boxes, index: int, others: Boxes) -> bool:
     return bool((close & (iou(alike.xyxy, boxes.xyxy[index]) >= _AGREEING_IOU)).any())
 
 
-def _trial(precision: Precision, val: Truth, plain: Boxes, quick: Boxes) -> Trial:
+def _trial(precision: Precision, val: Truth, plain: Boxes, quick: Boxes, min_score: float) -> Trial:
     """Compare the compiled model's boxes with the plain model's.
 
     On a few images, AP alone could pass by luck, so the most confident boxes must also agree.
@@ -71,9 +71,13 @@ def _trial(precision: Precision, val: Truth, plain: Boxes, quick: Boxes) -> Tria
     pairs = ((plain, quick), (quick, plain))
     same = [_has_twin(one, index, other) for one, other in pairs for index in np.argsort(-one.score)[:count]]
     lost = (before.ap["0.5"] - after.ap["0.5"], before.coco["ap"] - after.coco["ap"])
+    area_lost = 0.0
+    if has_outlines(plain) and has_outlines(val.boxes):
+        old, new = (Judgement(val, boxes, "outlines").area_gains.figures(min_score) for boxes in (plain, quick))
+        area_lost = old.iou - new.iou
     agreement = float(np.mean(same or [True]))
-    passed = max(lost) < MAX_AP_LOST and agreement >= MIN_AGREEMENT
-    return Trial(precision, round(lost[0], 4), round(lost[1], 4), round(agreement, 4), passed)
+    passed = max(*lost, area_lost) < MAX_AP_LOST and agreement >= MIN_AGREEMENT
+    return Trial(precision, round(lost[0], 4), round(lost[1], 4), round(agreement, 4), passed, round(area_lost, 4))
 
 
 def _quantised(graph: Any, val: Truth, image_px: int) -> Any:
@@ -104,7 +108,7 @@ def _compile(folder: Path, info: ModelInfo, val: Truth) -> CompileResult:
     from yaop.detectors.engines.torch_engine import reference_engine
 
     def boxes(engine: Engine) -> Boxes:
-        return detect_images(NetworkDetector(info.name, info.classes, None, engine), val).boxes
+        return detect_images(NetworkDetector(info.name, info.classes, None, engine, info.outlining), val).boxes
 
     reference, trials = reference_engine(folder, info), []
     floats, plain = openvino_engine.core().read_model(as_onnx(reference).SerializeToString()), boxes(reference)
@@ -113,7 +117,8 @@ def _compile(folder: Path, info: ModelInfo, val: Truth) -> CompileResult:
         if precision == "int8" and (~val.boxes.crowd).sum() < _MIN_INT8_LABELS:
             continue
         graph = _quantised(floats.clone(), val, reference.image_px) if precision == "int8" else floats
-        trials.append(_trial(precision, val, plain, boxes(CompiledEngine(graph, precision, reference.suppress_iou))))
+        quick = boxes(CompiledEngine(graph, precision, reference.suppress_iou))
+        trials.append(_trial(precision, val, plain, quick, threshold_or_default(info.min_score)))
         if trials[-1].passed:
             break
     # An earlier compiled model is removed even if nothing passed, because it has then just failed the check too.
@@ -121,7 +126,8 @@ def _compile(folder: Path, info: ModelInfo, val: Truth) -> CompileResult:
     if not trials[-1].passed:
         last = trials[-1]
         tried = (
-            f"it loses {max(last.ap50_lost, last.coco_ap_lost):g} of AP, and {last.agreement:.0%} of the boxes agree"
+            f"it loses {max(last.ap50_lost, last.coco_ap_lost, last.area_iou_lost):g} of AP or area IoU, "
+            f" and {last.agreement:.0%} of the boxes agree"
         )
         raise CheckError(
             f"compiling changes the boxes of {folder} too much on {val.name} ({tried}). "

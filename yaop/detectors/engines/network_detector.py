@@ -1,16 +1,20 @@
 """Turning images into boxes with any network that yaop trains. This file does not import torch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Protocol
 
 import cv2
 import numpy as np
 
 from yaop.arrays import Floats32, Ints, Pixels
+from yaop.detectors.engines.area_outlines import AreaMap, outlined
 from yaop.detectors.letterbox import letterbox
+from yaop.detectors.model_folder import Outlining
 from yaop.geometry.box_math import area, clip
 from yaop.kernels import in_threads
+from yaop.metrics.platt import platt_scaled
 from yaop.records.boxes import Boxes
 
 SCORE_FLOOR = 0.001
@@ -36,8 +40,8 @@ class Engine(Protocol):
     def device(self) -> object:
         """A description of the hardware, for people to read."""
 
-    def __call__(self, batch: Pixels) -> tuple[Floats32, Floats32]:
-        """Return corners (batch, N, 4) and confidences (batch, N, classes) for letterboxed images."""
+    def __call__(self, batch: Pixels) -> tuple[Floats32, ...]:
+        """Return the arrays of `Network.decode` for letterboxed images."""
 
 
 def _limited(rows: Ints, score: Floats32, limit: int) -> Ints:
@@ -64,30 +68,61 @@ def select(xyxy: Floats32, scores: Floats32, suppress_iou: float | None) -> tupl
 
 
 @dataclass(frozen=True, eq=False)
+class Sighting:
+    """What a network saw in one image, in that image's own pixels."""
+
+    boxes: Boxes
+    """They are in falling order of confidence."""
+    areas: list[AreaMap]
+    """A map for each class, if the network draws outlines."""
+
+    def landslides(self, outlining: Outlining | None) -> Boxes:
+        """Return the boxes, with outlines if there are maps to draw them from."""
+        if outlining is None:
+            return self.boxes
+        parts = []
+        for category, area_map in enumerate(self.areas):
+            found = outlined(self.boxes[self.boxes.category_id == category], area_map, outlining.level)
+            score = platt_scaled(found.score, outlining.calibration) if outlining.calibration else found.score
+            parts.append(replace(found, category_id=np.full(len(found), category), score=score.round(6)))
+        return Boxes.join(parts)
+
+
+@dataclass(frozen=True, eq=False)
 class NetworkDetector:
-    """A detector that letterboxes images, runs an engine, and maps the boxes back to the images' own pixels."""
+    """A detector that letterboxes images, runs an engine, and maps the results back to the images' own pixels."""
 
     name: str
     classes: tuple[str, ...]
     min_score: float | None
     engine: Engine
+    outlining: Outlining | None = None
 
     @property
     def device(self) -> object:
         return self.engine.device
 
-    def _detect(self, images: Sequence[Pixels], first: int) -> Boxes:
+    def sightings(self, images: Sequence[Pixels]) -> Iterator[Sighting]:
+        """Run the network on one batch of images."""
         batch, offsets, scales = letterbox(images, self.engine.image_px)
-        parts = []
-        for index, (every_box, scores) in enumerate(zip(*self.engine(batch), strict=True)):
+        for image, offset, scale, *outputs in zip(images, offsets, scales, *self.engine(batch), strict=True):
+            every_box, scores, *areas = outputs
             xyxy, score, category = select(every_box, scores, self.engine.suppress_iou)
-            height, width = images[index].shape[:2]
-            corners = np.round(clip((xyxy - offsets[index]) / scales[index], width, height), 2)
-            boxes = Boxes.of(corners, image_id=first + index, category_id=category, score=score.astype(float).round(6))
-            parts.append(boxes[(area(corners) > 0) & (corners[:, 2] > corners[:, 0])])
-        return Boxes.join(parts)
+            size = image.shape[1::-1]
+            corners = np.round(clip((xyxy - offset) / scale, *size), 2)
+            boxes = Boxes.of(corners, category_id=category, score=score.astype(float).round(6))
+            maps = []
+            for values in chain(*areas):
+                centres = (np.arange(len(values)) + 0.5) * self.engine.image_px / len(values)
+                maps.append(AreaMap.within(values, (centres[:, None] - offset[:2]) / scale[:2], size))
+            yield Sighting(boxes[(area(corners) > 0) & (corners[:, 2] > corners[:, 0])], maps)
+
+    def _landslides(self, images: Sequence[Pixels]) -> list[Boxes]:
+        return [each.landslides(self.outlining) for each in self.sightings(images)]
 
     def detect(self, images: Sequence[Pixels]) -> Boxes:
         if self.engine.one_by_one:
-            return Boxes.join(in_threads(lambda index: self._detect([images[index]], index), range(len(images))))
-        return self._detect(images, 0)
+            found = in_threads(lambda image: self._landslides([image])[0], images)
+        else:
+            found = self._landslides(images)
+        return Boxes.join([replace(each, image_id=np.full(len(each), index)) for index, each in enumerate(found)])

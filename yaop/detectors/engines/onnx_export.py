@@ -35,7 +35,7 @@ def export_model(model: str | os.PathLike[str], output: str | os.PathLike[str]) 
         raise InputError(f"{folder} is {info.name}, and only a single network can be exported.{members}")
     engine = reference_engine(folder, info)
     graph = as_onnx(engine)
-    facts = {key: getattr(info, key) for key in ("classes", "min_score", "colourings")}
+    facts = {key: getattr(info, key) for key in ("classes", "min_score", "colourings", "outlining")}
     facts["suppress_iou"] = engine.suppress_iou
     onnx.helper.set_model_props(graph, {key: json.dumps(msgspec.to_builtins(value)) for key, value in facts.items()})
     atomic.write_bytes(Path(output), graph.SerializeToString())

@@ -16,7 +16,7 @@ class _Exported(nn.Module):
         super().__init__()
         self.network, self.engine = engine.network, engine
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         return self.engine.tensors(images)
 
 
@@ -25,8 +25,9 @@ def as_onnx(engine: PlainEngine) -> Any:
     example = torch.zeros(1, engine.image_px, engine.image_px, 3, dtype=torch.uint8)
     # The exporter warns about its own use of deprecated functions, which a user can do nothing about.
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        names = ["boxes", "scores", "areas"][: len(engine.tensors(example))]
         program = torch.onnx.export(
-            _Exported(engine).eval(), (example,), input_names=["image"], output_names=["boxes", "scores"], verbose=False
+            _Exported(engine).eval(), (example,), input_names=["image"], output_names=names, verbose=False
         )
     assert program is not None
     # The exporter notes on each node the source lines that made it, and their paths can hold the user's name.

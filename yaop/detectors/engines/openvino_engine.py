@@ -35,6 +35,7 @@ class Trial(Struct, frozen=True):
     agreement: float
     """The fraction of the two models' most confident boxes that the other model also finds."""
     passed: bool
+    area_iou_lost: float = 0.0
 
 
 class CompileResult(Struct, frozen=True):
@@ -94,10 +95,10 @@ class CompiledEngine:
         # OpenVINO loads its NumPy support in the first call, and deadlocks if two threads make that call at once.
         self(np.zeros((1, self.image_px, self.image_px, 3), np.uint8))
 
-    def __call__(self, batch: Pixels) -> tuple[Floats32, Floats32]:
+    def __call__(self, batch: Pixels) -> tuple[Floats32, ...]:
         # A request serves one thread at a time, so each call makes its own.
         outputs = self._model.create_infer_request().infer([batch], share_inputs=True)
-        return outputs[0], outputs[1]
+        return tuple(outputs.values())
 
 
 def processor_name() -> str:

@@ -12,6 +12,9 @@ PADDING = -1
 IGNORED = -2
 """The class of a box whose area is learnt neither as an object nor as background."""
 
+NO_OUTLINE = 255
+"""The value in `Targets.areas` inside an ignored region, and inside a box whose outline is not known."""
+
 Raw = tuple[Tensor, ...]
 """A network's outputs before decoding. Their shapes differ between networks."""
 
@@ -25,6 +28,8 @@ class Targets(NamedTuple):
     """A position in the class names, `IGNORED` or `PADDING`, with the shape (batch, M)."""
     unmapped: Tensor
     """True for the pixels that nobody mapped, which the loss ignores. The shape is (batch, side, side)."""
+    areas: Tensor
+    """For each pixel: 0 for background, 1 plus the position of the class that covers it, or `NO_OUTLINE`."""
 
 
 class Network(nn.Module, ABC):
@@ -47,8 +52,12 @@ class Network(nn.Module, ABC):
         """Return float32 outputs for RGB values from 0 to 1, with the shape (batch, 3, side, side)."""
 
     @abstractmethod
-    def decode(self, raw: Raw) -> tuple[Tensor, Tensor]:
-        """Return corners in input pixels (batch, N, 4) and confidences (batch, N, classes)."""
+    def decode(self, raw: Raw) -> tuple[Tensor, ...]:
+        """Return corners in input pixels (batch, N, 4) and confidences (batch, N, classes).
+
+        A network that draws outlines also returns the probability of each class on a grid over its input, with the
+        shape (batch, classes, rows, columns).
+        """
 
     @abstractmethod
     def losses(self, raw: Raw, targets: Targets) -> dict[str, Tensor]:

@@ -37,7 +37,7 @@ def load_network(folder: Path, info: ModelInfo) -> Network:
     """Load the trained network on the CPU, in evaluation mode. Nothing is downloaded."""
     # Building a network draws random weights, which would advance the caller's random stream.
     with torch.random.fork_rng([]):
-        network = build_network(info.job.recipe, len(info.classes))
+        network = build_network(info.recipe, len(info.classes))
     try:
         network.load_state_dict(read_weights(folder))
     except RuntimeError:
@@ -56,7 +56,10 @@ def first_network(recipe: Recipe, classes: tuple[str, ...], box_sizes_px: Floats
     source, weights, own = read_info(start), read_weights(start), network.state_dict()
     if source.classes != classes:
         log.info(f"{start} has other classes ({', '.join(source.classes)}), so its last layer is trained anew.")
-        weights |= {name: value for name, value in own.items() if name.startswith("classifier")}
+        weights |= {name: value for name, value in own.items() if name.startswith(("classifier", "areas.last"))}
+    # A model that gave only boxes gains new layers for outlines, and loses them if the new labels have no outlines.
+    weights = {name: value for name, value in weights.items() if name in own or not name.startswith("areas.")}
+    weights = {name: value for name, value in own.items() if name.startswith("areas.")} | weights
     try:
         network.load_state_dict(weights)
     except RuntimeError:

@@ -15,7 +15,7 @@ from unittest import mock
 import cv2
 import numpy as np
 
-from yaop.arrays import Floats, Pixels
+from yaop.arrays import Floats, Ints, Pixels
 from yaop.detectors.letterbox import GREY
 from yaop.detectors.recipe import Augmentation
 from yaop.detectors.training.samples import Sample, Samples
@@ -49,16 +49,20 @@ def _paste(canvas: Pixels, window: tuple[int, ...], sample: Sample, linear: Floa
     if sample.unmapped.any():
         # The mask is interpolated like the image, so a pixel is unmapped if any of its colour is from such ground.
         unmapped[top:bottom, left:right] = cv2.warpAffine(sample.unmapped * np.uint8(255), matrix, size)
+    areas = np.zeros(canvas.shape[:2], np.uint8)
+    if sample.areas.any():
+        areas[top:bottom, left:right] = cv2.warpAffine(sample.areas, matrix, size, flags=cv2.INTER_NEAREST)
     whole = _moved(sample.boxes.xyxy, linear, shift)
     seen = whole.clip((left, top) * 2, (right, bottom) * 2)
     slight = (area(seen) < _MIN_VISIBLE * area(whole)) | ((seen[:, 2:] - seen[:, :2]).min(axis=1) < _MIN_SIDE_PX)
     boxes = replace(sample.boxes, xyxy=seen, area=area(seen), crowd=sample.boxes.crowd | slight)
-    return Sample(canvas, boxes[boxes.area > 0], unmapped)
+    return Sample(canvas, boxes[boxes.area > 0], unmapped, areas)
 
 
 def _joined(pixels: Pixels, parts: list[Sample]) -> Sample:
     unmapped = np.logical_or.reduce([part.unmapped for part in parts])
-    return Sample(pixels, Boxes.join([part.boxes for part in parts]), unmapped)
+    areas = np.maximum.reduce([part.areas for part in parts])
+    return Sample(pixels, Boxes.join([part.boxes for part in parts]), unmapped, areas)
 
 
 def _recoloured(pixels: Pixels, change: Any, rng: np.random.Generator) -> Any:
@@ -93,17 +97,17 @@ class Augmenter:
         mirror = (-1 if rng.random() < settings.flip else 1, 1)
         return np.asarray(rotation * mirror * (1 + settings.scale * rng.uniform(-1, 1)))
 
-    def _scene(self, index: int, rng: np.random.Generator, mosaic: bool) -> Sample:
-        """Place one image on a square, or make a mosaic of it and three others."""
+    def _scene(self, index: int, rng: np.random.Generator, others: Ints | None) -> Sample:
+        """Place one image on a square, or perhaps make a mosaic of it and three of the others."""
         side = self.samples.side_px
         canvas = np.empty((side, side, 3), np.uint8)
-        if not mosaic:
+        if others is None or rng.random() >= self.settings.mosaic:
             centre = side * (0.5 + self.settings.translate * rng.uniform(-1, 1, 2))
             sample = self.samples[index]
             return _paste(canvas, (0, 0, side, side), sample, self._linear(sample, rng), centre)
         x, y = rng.integers(side // 5, side - side // 5, 2).tolist()
         windows = [(0, 0, x, y), (x, 0, side, y), (0, y, x, side), (x, y, side, side)]
-        parts, sources = [], rng.permutation([index, *rng.integers(len(self.samples), size=3)])
+        parts, sources = [], rng.permutation([index, *rng.choice(others, 3)])
         for window, source in zip(windows, sources, strict=True):
             sample = self.samples[source]
             linear = self._linear(sample, rng)
@@ -113,14 +117,14 @@ class Augmenter:
             parts.append(_paste(canvas, window, sample, linear, centre))
         return _joined(canvas, parts)
 
-    def draw(self, index: int, rng: np.random.Generator, *, plain: bool = False) -> Sample:
+    def draw(self, index: int, rng: np.random.Generator, *, others: Ints | None = None) -> Sample:
         """Return a square, augmented sample of this image.
 
-        `plain` turns off mosaic and mixup, which add other images.
+        Mosaic and mixup add images from among `others`, and are turned off without them.
         """
-        scene = self._scene(index, rng, not plain and rng.random() < self.settings.mosaic)
-        if not plain and rng.random() < self.settings.mixup:
-            other = self._scene(int(rng.integers(len(self.samples))), rng, rng.random() < self.settings.mosaic)
+        scene = self._scene(index, rng, others)
+        if others is not None and rng.random() < self.settings.mixup:
+            other = self._scene(int(rng.choice(others)), rng, others)
             share = rng.beta(32, 32)
             blend = np.asarray(cv2.addWeighted(scene.pixels, share, other.pixels, 1 - share, 0), np.uint8)
             scene = _joined(blend, [scene, other])

@@ -9,12 +9,13 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
 import torch
 from msgspec import structs
 from torch import Tensor
 
 from yaop import atomic
-from yaop.detectors.calibration import with_calibration
+from yaop.detectors.calibration import tuned
 from yaop.detectors.engines.network_detector import NetworkDetector
 from yaop.detectors.engines.torch_engine import PlainEngine
 from yaop.detectors.inference.detect_images import detect_images
@@ -29,8 +30,8 @@ from yaop.detectors.training.processes import from_first_process, process_place
 from yaop.detectors.training.samples import Samples
 from yaop.detectors.training.schedule import Schedule, rates
 from yaop.detectors.training.task import TrainingTask
-from yaop.detectors.training.training_pictures import write_curves, write_sheet
-from yaop.detectors.validation import CRITERION, validation_figures
+from yaop.detectors.training.training_pictures import CURVES, write_curves, write_sheet
+from yaop.detectors.validation import merit, validation_figures
 from yaop.errors import InputError, counted
 from yaop.formats.sheets import write_csv
 from yaop.progress import log
@@ -45,6 +46,10 @@ _VALIDATION_SHARE = 0.08
 """With a budget in minutes, validation is skipped once it has used this fraction of the time so far."""
 _MAX_REPORTS = 20
 """The history has at most this many rows, evenly spaced over the schedule."""
+_HELD_BACK_SHARE = 0.7
+"""Held-back images choose the thresholds after this fraction of the schedule, and then train with the others."""
+_TUNING_COST = 2.5
+"""Tuning the thresholds takes about this many times as long as a validation."""
 _WRITING_S = 1.5
 """This many seconds of the budget are reserved for writing the model."""
 
@@ -61,18 +66,23 @@ class _Progress:
     best_row: dict[str, float] = field(default_factory=dict)
     best_figures: dict[str, float] = field(default_factory=dict)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    tuned: str = ""
+    """The `ModelInfo` as JSON, once held-back images have chosen its thresholds."""
 
 
 class _Trainer:
-    def __init__(self, task: TrainingTask, device: Device) -> None:
-        job, train = task.job, task.train
-        self.job, self.val, self.folder, self.device, self.began = job, task.val, task.folder, device, task.began
+    def __init__(self, task: TrainingTask, info: ModelInfo, device: Device) -> None:
+        job, lessons = task.job, task.lessons
+        self.job, self.info, self.lessons, self.folder, self.device = job, info, lessons, task.folder, device
+        self.began, self.classes = task.began, info.classes
+        self.rejoin_at = _HELD_BACK_SHARE if lessons.tuned_on == "held-back" and not task.is_member else math.inf
         self.rank, self.processes = process_place()
-        self.classes = tuple(train.categories.column("name"))
-        recipe, checkpoint = job.recipe, task.folder / CHECKPOINT_NAME
-        samples = Samples(train, recipe.training.image_px)
+        recipe, checkpoint = info.recipe, task.folder / CHECKPOINT_NAME
+        samples = Samples(lessons.train, recipe.training.image_px, outlines=info.outlining is not None)
         size = min(recipe.training.batch, len(samples))
-        self.batches = Batches(Augmenter(samples, recipe.augmentation), size, job.seed)
+        self.batches = Batches(
+            Augmenter(samples, recipe.augmentation), size, job.seed, lessons.weights, lessons.waiting
+        )
         self.epochs_per_step = size * self.processes / len(samples)
         device.seed(job.seed)
         if resuming := checkpoint.exists():
@@ -109,17 +119,20 @@ class _Trainer:
 
     def batch_keys(self) -> Iterator[BatchKey]:
         for step in itertools.count(self.record.step):
-            plain = self.schedule.by_steps(step) >= 1 - self.job.recipe.augmentation.plain_share
-            yield step * self.processes + self.rank, plain
+            progress = self.schedule.by_steps(step)
+            plain = progress >= 1 - self.job.recipe.augmentation.plain_share
+            yield step * self.processes + self.rank, plain, progress >= self.rejoin_at
+
+    def _engine(self) -> PlainEngine:
+        return PlainEngine(self.learner.average, self.info.recipe.training.image_px, self.device)
 
     def _validate(self, val: Truth) -> dict[str, float]:
-        before, side = time.monotonic(), self.job.recipe.training.image_px
-        engine = PlainEngine(self.learner.average, side, self.device)
-        detector = NetworkDetector("Validating", self.classes, None, engine)
+        before = time.monotonic()
+        detector = NetworkDetector("Validating", self.classes, None, self._engine(), self.info.outlining)
         figures = validation_figures(val, detect_images(detector, val).boxes)
         took = time.monotonic() - before
         self.record.validating_s += took
-        self.schedule.reserve_s = took + _WRITING_S
+        self.schedule.reserve_s = (1 + _TUNING_COST) * took + _WRITING_S
         return figures
 
     def _report(self, losses: list[dict[str, Tensor]]) -> None:
@@ -131,11 +144,13 @@ class _Trainer:
         row = {"epoch": record.step * self.epochs_per_step, "minutes": (time.monotonic() - self.began) / 60, **means}
         line = f"{progress:4.0%}  epoch {row['epoch']:5.1f}  {row['minutes']:5.1f} min  loss {total:.4f}"
         affordable = not self.job.minutes or record.validating_s < _VALIDATION_SHARE * 60 * self.job.minutes * progress
-        figures = self._validate(self.val) if self.val and (affordable or progress == 1) else {}
-        if figures:
-            row |= {key: figures[key] for key in ("coco_ap50", "coco_ap")}
-            line += f"  validation AP50 {figures['coco_ap50']:.3f}  AP {figures['coco_ap']:.3f}"
-        if figures[CRITERION] >= record.best_figures.get(CRITERION, 0) if figures else not self.val:
+        has_val = self.lessons.tuned_on == "val"
+        figures = self._validate(self.lessons.val) if has_val and (affordable or progress == 1) else {}
+        if shown := {key: figures[key] for key in CURVES if key in figures}:
+            row |= shown
+            line += "  validation " + "  ".join(f"{CURVES[key]} {value:.3f}" for key, value in shown.items())
+        # A few held-back images can choose a threshold, but between weights they would choose by chance.
+        if merit(figures) >= merit(record.best_figures) if figures else not has_val:
             record.best_row, record.best_figures = row, figures
             record.best_weights = {k: v.to("cpu", copy=True) for k, v in self.learner.average.state_dict().items()}
         record.history.append(row)
@@ -153,6 +168,8 @@ class _Trainer:
             record.step += 1
             schedule.advance(record.step)
             schedule.progress = from_first_process(schedule.progress)
+            if self.rank == 0 and schedule.progress >= self.rejoin_at and not record.tuned:
+                record.tuned = msgspec.json.encode(tuned(self.info, self._engine(), self.lessons.val)).decode()
             if int(schedule.progress * reports) > int(before * reports):
                 if self.rank == 0:
                     self._report(losses)
@@ -160,10 +177,15 @@ class _Trainer:
             if self.rank == 0 and schedule.progress < 1 and time.monotonic() >= checkpoint_due:
                 checkpoint_due = self._checkpoint()
 
-    def finish(self, info: ModelInfo) -> ModelInfo:
+    def finish(self) -> ModelInfo:
         record = self.record
+        self.learner.average.load_state_dict(record.best_weights)
+        if record.tuned:
+            info = msgspec.json.decode(record.tuned, type=ModelInfo)
+        else:
+            info = tuned(self.info, self._engine(), self.lessons.val)
         write_weights(self.folder, record.best_weights)
-        columns = list(record.history[-1])
+        columns = list({key: None for row in record.history for key in row})
         rows = [[f"{row[key]:.5g}" if key in row else "" for key in columns] for row in record.history]
         write_csv(self.folder / HISTORY_NAME, columns, rows)
         write_curves(self.folder / CURVES_NAME, record.history, self.job.recipe.name)
@@ -174,7 +196,7 @@ class _Trainer:
             chosen_epoch=round(record.best_row["epoch"], 1),
         )
         parameters = sum(weight.numel() for weight in self.learner.network.parameters())
-        return structs.replace(info, effort=effort, parameters=parameters, validation=record.best_figures)
+        return structs.replace(info, effort=effort, parameters=parameters)
 
 
 def fit(task: TrainingTask, info: ModelInfo) -> ModelInfo:
@@ -184,11 +206,11 @@ def fit(task: TrainingTask, info: ModelInfo) -> ModelInfo:
     """
     recipe, device = task.job.recipe, pick_device(task.device)
     with device.training():
-        run = _Trainer(task, device)
+        run = _Trainer(task, info, device)
         if run.rank == 0:
-            images = counted(len(task.train.images), "image")
+            images = counted(len(task.lessons.train.images), "image")
             log.info(f"Training {recipe.name} ({recipe.preset} preset) on {images}, using {device}.")
             write_sheet(task.folder / SHEET_NAME, run.batches.samples(0, plain=False)[:16])
         with closing(run.batches.stream(run.batch_keys(), device)) as batches:
             run.train(batches)
-    return with_calibration(run.finish(info), task.folder, task.val, task.device) if run.rank == 0 else info
+    return run.finish() if run.rank == 0 else info

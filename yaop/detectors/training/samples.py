@@ -1,25 +1,25 @@
 """The training images and their labels, resized to the network's input."""
 
-from dataclasses import dataclass
-from threading import Lock
+from dataclasses import dataclass, replace
+from math import ceil, floor
 
 import numpy as np
-from affine import Affine
-from rasterio.features import geometry_mask
+import shapely
+from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Bools, Floats, Pixels
 from yaop.detectors.inference.detect_images import pixel_files
 from yaop.detectors.letterbox import fitted, fitted_size
+from yaop.detectors.networks.network import NO_OUTLINE
 from yaop.formats.pictures import read_pixels
 from yaop.geometry.box_math import area, clip
+from yaop.geometry.tracing import filled
 from yaop.kernels import in_threads
 from yaop.records.boxes import Boxes
 from yaop.records.truth import Truth
 
 _CACHE_BYTES = 4 << 30
 """At most this much memory (4 GiB) holds resized images."""
-_RASTERISING = Lock()
-"""rasterio changes the warning filters while it rasterises, so threads must take turns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,8 @@ class Sample:
     """Their `category_id` is a position in the class names, and `crowd` marks those that the loss ignores."""
     unmapped: Bools
     """True for the pixels that nobody mapped, with the shape (height, width)."""
+    areas: Pixels
+    """The outlines as a picture with the same shape, and the values of `Targets.areas`."""
     oblique: bool = False
 
 
@@ -40,42 +42,49 @@ class Samples:
     Those that fit in the cache are decoded once, and the others each time they are used.
     """
 
-    def __init__(self, truth: Truth, side_px: int) -> None:
-        self.side_px = side_px
+    def __init__(self, truth: Truth, side_px: int, *, outlines: bool = False) -> None:
+        """Without `outlines`, every sample's `areas` is blank."""
+        self.side_px, self.outlines = side_px, outlines
         self._paths = pixel_files(truth.images, truth.files, truth.name)
         self._names = truth.images.column("name")
         self._oblique = truth.images.column("view.tilt") > 0
         sizes = np.column_stack([truth.images.column("width_px"), truth.images.column("height_px")])
         small = np.array([fitted_size(width, height, side_px) for width, height in sizes.tolist()])
         self._shrinking = sizes / small
-        image_ids, regions = truth.images.column("id"), truth.boxes[truth.boxes.unmapped]
-        self._regions, self._region_rows = regions.shapes, np.searchsorted(image_ids, regions.image_id)
-        boxes = truth.boxes[~truth.boxes.unmapped]
-        boxes = boxes[np.argsort(boxes.image_id, kind="stable")]
-        row = np.searchsorted(image_ids, boxes.image_id)
+        boxes = truth.boxes[np.argsort(truth.boxes.image_id, kind="stable")]
+        row = np.searchsorted(truth.images.column("id"), boxes.image_id)
         xyxy = clip(boxes.xyxy * np.tile(small / sizes, 2)[row], *small[row].T)
         positions = np.searchsorted(truth.categories.column("id"), boxes.category_id)
-        self._boxes = Boxes.of(xyxy, category_id=positions, crowd=boxes.crowd | (area(xyxy) == 0))
+        # The outlines stay in the pixels of the original image until they are drawn.
+        self._boxes = replace(boxes, xyxy=xyxy, category_id=positions, crowd=boxes.crowd | (area(xyxy) == 0))
         self._starts = np.searchsorted(row, np.arange(len(sizes) + 1))
-        kept = np.searchsorted(np.cumsum(3 * small.prod(axis=1)), _CACHE_BYTES)
+        kept = np.searchsorted(np.cumsum(5 * small.prod(axis=1)), _CACHE_BYTES)
         self._cache = in_threads(self._read, range(kept))
 
-    def _read(self, index: int) -> Pixels:
-        return fitted(read_pixels(self._paths[index], self._names[index]), self.side_px)
+    def _read(self, index: int) -> Sample:
+        pixels = fitted(read_pixels(self._paths[index], self._names[index]), self.side_px)
+        boxes, shape = self._boxes[self._starts[index] : self._starts[index + 1]], pixels.shape[:2]
+        unmapped, areas = np.zeros(shape, bool), np.zeros(shape, np.uint8)
 
-    def _unmapped(self, index: int, shape: tuple[int, ...]) -> Bools:
-        if not len(outlines := self._regions[self._region_rows == index]):
-            return np.zeros(shape, bool)
-        with _RASTERISING:
-            return np.asarray(geometry_mask(outlines, shape, Affine.scale(*self._shrinking[index]), invert=True))
+        def drawn(outline_px: BaseGeometry) -> Bools:
+            return filled(shapely.transform(outline_px, lambda points: points / self._shrinking[index]), *shape)
+
+        for outline in boxes[boxes.unmapped].shapes:
+            unmapped |= drawn(outline)
+        boxes = boxes[~boxes.unmapped]
+        if self.outlines:
+            # Known outlines are drawn last, so that they count even inside an ignored region or a neighbour's box.
+            for x1, y1, x2, y2 in boxes.xyxy[~boxes.has_outline].tolist():
+                areas[floor(y1) : ceil(y2), floor(x1) : ceil(x2)] = NO_OUTLINE
+            for row in sorted(np.flatnonzero(boxes.has_outline), key=lambda row: not boxes.crowd[row]):
+                areas[drawn(boxes.shapes[row])] = NO_OUTLINE if boxes.crowd[row] else boxes.category_id[row] + 1
+        return Sample(pixels, replace(boxes, outline=None), unmapped, areas, bool(self._oblique[index]))
 
     def __len__(self) -> int:
         return len(self._paths)
 
     def __getitem__(self, index: int) -> Sample:
-        boxes = self._boxes[self._starts[index] : self._starts[index + 1]]
-        pixels = self._cache[index] if index < len(self._cache) else self._read(index)
-        return Sample(pixels, boxes, self._unmapped(index, pixels.shape[:2]), bool(self._oblique[index]))
+        return self._cache[index] if index < len(self._cache) else self._read(index)
 
     @property
     def box_sizes_px(self) -> Floats:

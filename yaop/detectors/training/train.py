@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from msgspec import structs
 
 from yaop import atomic
 from yaop.dataset.store import Dataset, DatasetRef, open_dataset
-from yaop.dataset.truth_selection import Unverified, rule_of, truth_of, view_kinds
+from yaop.dataset.truth_selection import Unverified, rule_of, view_kinds
 from yaop.detectors.engines.compiling import compile_if_worthwhile
 from yaop.detectors.fixed_box import FixedBox, typical_boxes
 from yaop.detectors.fused import fuse_members, fusion_iou
@@ -25,16 +25,18 @@ from yaop.detectors.loading import load_members
 from yaop.detectors.model_folder import (
     INFO_NAME,
     SEEN_NAME,
+    SHEET_NAME,
     Effort,
     Job,
     ModelInfo,
+    Outlining,
     is_own_member,
     read_info,
     start_digest,
     write_record,
 )
 from yaop.detectors.model_location import locate_model
-from yaop.detectors.recipe import FixedBoxSettings, FusionSettings, NetworkSettings, Recipe
+from yaop.detectors.recipe import FixedBoxSettings, FusionSettings, NetworkSettings, Recipe, ScarpSettings
 from yaop.detectors.recipe_files import is_recipe, load_recipe, merged
 from yaop.detectors.training.folder_claim import claimed, finished_model
 from yaop.detectors.training.fusion_members import (
@@ -44,16 +46,20 @@ from yaop.detectors.training.fusion_members import (
     require_same_members,
     trained_recipes,
 )
+from yaop.detectors.training.lessons import Lessons, lessons_of
 from yaop.detectors.training.processes import from_first_process, process_group, process_place
 from yaop.detectors.training.task import TrainingTask
 from yaop.detectors.training_record import read_seen, seen_images, write_seen
-from yaop.detectors.validation import validation_figures, validation_truth
-from yaop.errors import InputError, counted, require_extra
+from yaop.detectors.validation import has_learnt, has_outlines, matching_threshold, validation_figures
+from yaop.errors import InputError, require_extra
+from yaop.geometry.box_math import area
 from yaop.progress import log
 from yaop.records.truth import Truth
 
 _MEMBERS_SHARE = 0.95
 """This fraction of a fusion's minutes goes to training its members. The rest is for choosing its thresholds."""
+_SMALLEST_INPUT_PX = 224
+"""The backbones were pretrained at this size, and their features are poor at a smaller one."""
 
 
 @dataclass(frozen=True)
@@ -90,30 +96,9 @@ def _unverified_setting(dataset: Dataset, asked: Unverified | None) -> Unverifie
     return "ignore" if asked != "truth" and rule_of(dataset, asked) == rule_of(dataset, "ignore") else "truth"
 
 
-def _train_and_val(dataset: Dataset, job: Job) -> tuple[Truth, Truth | None]:
-    has_splits = not dataset.images.has("split", [None]).all()
-    train = truth_of(dataset, split="train" if has_splits else None, views=job.views, unverified=job.unverified)
-    if train.boxes.crowd.all():
-        raise InputError(
-            f"{dataset} has no labels to learn from: it has {counted(len(train.images), 'reviewed training image')} "
-            f"with {counted(len(train.labels), 'ignored region')}. Label and review some images. "
-            "If the labels are ignored because their sites have not been visited, add --unverified truth."
-        )
-    if not has_splits:
-        log.warning(f"{dataset} has no splits, so all reviewed images are used for training. Score on other data.")
-    elif unplaced := int((dataset.images.has("split", [None]) & dataset.images.column("reviewed")).sum()):
-        log.warning(f"Not training on {counted(unplaced, 'reviewed image')} with no split. Run `yaop dataset split`.")
-    if (val := validation_truth(dataset, job.views, job.unverified)) is None:
-        log.warning(
-            "No validation image has labels, apart from any that overlap test images. The model therefore keeps its "
-            "last weights and gets no confidence threshold. To have both chosen, label images in the val split."
-        )
-    return train, val
-
-
 def _train_fixed_box(task: TrainingTask, info: ModelInfo) -> ModelInfo:
-    info = structs.replace(info, boxes=typical_boxes(task.train), min_score=0.0)
-    figures = validation_figures(task.val, detect_images(FixedBox(info), task.val).boxes) if task.val else {}
+    info = structs.replace(info, boxes=typical_boxes(task.lessons.train), min_score=0.0)
+    figures = validation_figures(task.lessons.val, detect_images(FixedBox(info), task.lessons.val).boxes)
     return structs.replace(info, validation=figures)
 
 
@@ -125,7 +110,7 @@ def _add_member(task: TrainingTask, member: str, place: str, to_train: int) -> s
         job = structs.replace(job, recipe=member_recipe(job.recipe, member), minutes=minutes)
         start = task.start / place if task.start else None
         inner = replace(task, job=_with_default_epochs(job), folder=folder, start=start, began=time.monotonic())
-        _run_task(inner, is_member=True)
+        _run_task(replace(inner, is_member=True))
     elif (source := locate_model(member)).info is None:
         return source.absolute_name
     elif process_place()[0] == 0 and not folder.exists():
@@ -150,9 +135,11 @@ def _train_fusion(task: TrainingTask, info: ModelInfo, settings: FusionSettings)
         if not is_recipe(member) and not (task.folder / name / SEEN_NAME).is_file():
             _warn_of_no_record(member)
     write_seen(task.folder, map(read_seen, [task.folder, *folders]))
-    found = [detect_images(member, task.val) for member in members] if task.val else []
-    iou, min_score = fusion_iou(settings, task.val, found), None if settings.cut is None else 0.0
-    figures = validation_figures(task.val, fuse_members(settings, found, iou).boxes, min_score) if task.val else {}
+    val = task.lessons.val
+    found = [detect_images(member, val) for member in members]
+    iou = fusion_iou(settings, val, found)
+    boxes = fuse_members(settings, found, iou).boxes
+    figures = validation_figures(val, boxes, None if settings.cut is None else 0.0)
     minutes = sum(member.effort.minutes for member in own) + (time.monotonic() - began) / 60
     return structs.replace(
         info,
@@ -160,7 +147,7 @@ def _train_fusion(task: TrainingTask, info: ModelInfo, settings: FusionSettings)
         fusion_iou=iou,
         colourings=tuple(dict.fromkeys(each for member in own for each in member.colourings)) or info.colourings,
         validation=figures,
-        min_score=min_score,
+        min_score=figures.get("min_score", matching_threshold(val, boxes)),
         parameters=sum(member.parameters for member in own),
         effort=Effort(minutes=round(minutes, 2), hardware="; ".join(sorted({each.effort.hardware for each in own}))),
     )
@@ -177,9 +164,8 @@ def _record_seen(task: TrainingTask) -> None:
     parts = [read_seen(task.start)] if task.start else []
     if task.start and not len(parts[0]):
         _warn_of_no_record(task.start)
-    parts += [seen_images(task.train, "train")] if trained_recipes(task.job.recipe) else []
-    parts += [seen_images(task.val, "val")] if task.val else []
-    write_seen(task.folder, parts)
+    parts += [seen_images(task.lessons.train, "train")] if trained_recipes(task.job.recipe) else []
+    write_seen(task.folder, [*parts, seen_images(task.lessons.val, "val")])
 
 
 def _check_options(job: Job) -> None:
@@ -203,7 +189,31 @@ def with_sides(info: ModelInfo, train: Truth) -> ModelInfo:
     return structs.replace(info, sides_px=(int(np.median(sides)), int(sides.max())), camera=camera)
 
 
-def _run_task(task: TrainingTask, *, is_member: bool = False) -> Trained:
+def _input_px(recipe: Recipe, train: Truth) -> int | None:
+    """Return a smaller input than the recipe's if the labels are large enough for it, since that trains faster."""
+    if (label_px := recipe.training.label_px) is None:
+        return None
+    labels, sides = train.boxes[~train.boxes.crowd], np.maximum(*map(train.images.column, ("width_px", "height_px")))
+    relative = np.sqrt(area(labels.xyxy)) / sides[np.searchsorted(train.images.column("id"), labels.image_id)]
+    side = max(32 * round(label_px / max(float(np.median(relative)), 1e-3) / 32), _SMALLEST_INPUT_PX)
+    return side if side < recipe.training.image_px else None
+
+
+def _finished(info: ModelInfo, lessons: Lessons) -> ModelInfo:
+    """Warn if the model learnt nothing, and drop validation figures that come from its own training images."""
+    if not isinstance(info.job.recipe.model, FixedBoxSettings) and not has_learnt(lessons.val, info.validation):
+        images = {"val": "validation", "held-back": "held-back", "train": "training"}[lessons.tuned_on]
+        log.warning(
+            f"{info.name} has learnt nothing of use: its best F1 on the {images} images is "
+            f"{info.validation['f1']:.2f}. Train for longer, and label more landslides. "
+            f"Look at {SHEET_NAME} to check that the labels fit them."
+        )
+    return structs.replace(
+        with_sides(info, lessons.train), validation={} if lessons.tuned_on == "train" else info.validation
+    )
+
+
+def _run_task(task: TrainingTask) -> Trained:
     job, first = task.job, process_place()[0] == 0
     done = from_first_process(first and finished_model(task.folder, job) is not None)
     require_same_members(task.folder, job.recipe)
@@ -211,17 +221,23 @@ def _run_task(task: TrainingTask, *, is_member: bool = False) -> Trained:
         log.info(f"{task.folder} already contains this training.")
         return Trained(task.folder, read_info(task.folder), reused=True)
     check_members(job.recipe)
-    if not is_member:
+    if not task.is_member:
         _check_options(job)
+    draws_outlines = isinstance(job.recipe.model, ScarpSettings) and job.recipe.model.outlines
     info = ModelInfo(
         name=job.recipe.name,
         job=job,
-        classes=tuple(task.train.categories.column("name")),
-        training_images=len(task.train.images),
-        synthetic=bool(task.train.images.column("synthetic").any()),
+        classes=tuple(task.lessons.train.categories.column("name")),
+        training_images=len(task.lessons.train.images),
+        synthetic=bool(task.lessons.train.images.column("synthetic").any()),
         effort=Effort(minutes=0, hardware="CPU"),
-        rule=task.train.rule,
-        colourings=tuple(each for each, _ in Counter(image.colouring for image in task.train.images).most_common()),
+        rule=task.lessons.train.rule,
+        colourings=tuple(
+            each for each, _ in Counter(image.colouring for image in task.lessons.train.images).most_common()
+        ),
+        outlining=Outlining() if draws_outlines and has_outlines(task.lessons.train.boxes) else None,
+        image_px=_input_px(job.recipe, task.lessons.train),
+        tuned_on=task.lessons.tuned_on,
     )
     with claimed(task.folder, job) if first else nullcontext():
         # The record is written first, so that reading the images counts against the budget in minutes.
@@ -238,12 +254,9 @@ def _run_task(task: TrainingTask, *, is_member: bool = False) -> Trained:
 
                 info = fit(task, info)
         if first:
-            info = structs.replace(info, min_score=info.validation.get("min_score", info.min_score))
-            if task.val and info.min_score is None:
-                log.warning(f"{info.name} finds no validation landslide, so it has no threshold. Train for longer.")
-            write_record(task.folder / INFO_NAME, with_sides(info, task.train))
-    if first and task.val and isinstance(job.recipe.model, NetworkSettings):
-        compile_if_worthwhile(info, task.folder, task.val, task.device)
+            write_record(task.folder / INFO_NAME, _finished(info, task.lessons))
+    if first and isinstance(job.recipe.model, NetworkSettings):
+        compile_if_worthwhile(info, task.folder, task.lessons.val, task.device)
     # The other processes wait here until the first has written the model.
     from_first_process(0)
     return Trained(task.folder, read_info(task.folder), reused=False)
@@ -251,7 +264,7 @@ def _run_task(task: TrainingTask, *, is_member: bool = False) -> Trained:
 
 def train(
     recipe: str | os.PathLike[str],
-    dataset: DatasetRef,
+    dataset: DatasetRef | Sequence[DatasetRef],
     output: str | os.PathLike[str],
     *,
     minutes: float | None = None,
@@ -266,6 +279,9 @@ def train(
 ) -> Trained:
     """Train a recipe on a dataset's train split, and choose its weights and confidence threshold on the val split.
 
+    Given several datasets, the model is for the first. The others only add training images, and an image is left out
+    if it shows the val or test ground of another dataset. With no val split, some training ground is held back.
+
     The training ends after `minutes` or `epochs`, whichever comes first. With neither, it runs for the recipe's epochs.
     `settings` changes the recipe, as in `{"training.batch": 8}`, and `start` is a model to fine-tune. Repeating the
     same call resumes a training that was stopped, or returns the model if it had finished.
@@ -279,11 +295,15 @@ def train(
         raise InputError(f"--seed must be 0 or more and less than 2^63, but it is {seed}.")
     if "preset" in (settings or {}):
         raise InputError("a preset is not a setting of the recipe. Choose it with --preset.")
-    opened = open_dataset(dataset)
+    named = [dataset] if isinstance(dataset, str | os.PathLike | Dataset) else dataset
+    if not (datasets := list({each.hash: each for each in map(open_dataset, named)}.values())):
+        raise InputError("no dataset was given. Name at least one to train on.")
+    opened = datasets[0]
     source = None if start is None else locate_model(start).path
     job = Job(
         recipe=recipe_for(recipe, preset, settings, device),
         dataset=opened.hash,
+        other_datasets=tuple(each.hash for each in datasets[1:]),
         views=view_kinds(views) if views else None,
         unverified=_unverified_setting(opened, unverified),
         seed=seed,
@@ -295,4 +315,4 @@ def train(
         log.warning("The setting training.epochs is not used, because --epochs or --minutes sets the length.")
     with process_group(device):
         job = _with_default_epochs(job)
-        return _run_task(TrainingTask(job, *_train_and_val(opened, job), Path(output), source, device, began))
+        return _run_task(TrainingTask(job, lessons_of(datasets, job), Path(output), source, device, began))

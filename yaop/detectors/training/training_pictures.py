@@ -7,11 +7,14 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from yaop import atomic
+from yaop.detectors.networks.network import NO_OUTLINE
 from yaop.detectors.training.samples import Sample
 from yaop.formats.pictures import encode
 from yaop.pages import thumbnails
 from yaop.pages.charts import chart
 
+CURVES = {"coco_ap50": "AP50", "coco_ap": "AP", "area_iou": "area IoU"}
+"""The validation figures that a training reports as it goes, with their titles."""
 _TILE_PX = 320
 _COLUMNS = 4
 _SHADE_OPACITY = 160
@@ -24,6 +27,8 @@ def write_sheet(path: Path, samples: Sequence[Sample]) -> None:
     for index, sample in enumerate(samples):
         tile = Image.fromarray(sample.pixels)
         tile.paste(thumbnails.IGNORED, mask=Image.fromarray(sample.unmapped * np.uint8(_SHADE_OPACITY)))
+        outlined = (sample.areas > 0) & (sample.areas != NO_OUTLINE)
+        tile.paste(thumbnails.TRUTH, mask=Image.fromarray(outlined * np.uint8(_SHADE_OPACITY // 2)))
         tile = tile.resize((_TILE_PX - 4,) * 2)
         for box, ignored in zip(sample.boxes.xyxy * tile.width / len(sample.pixels), sample.boxes.crowd, strict=True):
             colour = thumbnails.IGNORED if ignored else thumbnails.TRUTH
@@ -33,16 +38,20 @@ def write_sheet(path: Path, samples: Sequence[Sample]) -> None:
 
 
 def write_curves(path: Path, history: Sequence[dict[str, float]], title: str) -> None:
-    """Plot the losses against the epoch, and below them the AP on the validation images."""
+    """Plot the losses against the epoch, and below them the validation figures."""
     with chart(6.5, 5.5) as (figure, whole), atomic.replacing(path) as partial:
         whole.remove()
         losses, scores = figure.subplots(2, sharex=True)
         loss_keys = [key for key in history[0] if key.startswith("loss")]
-        for axes, keys in ((losses, loss_keys), (scores, ["coco_ap50", "coco_ap"])):
+        for axes, keys in (
+            (losses, loss_keys),
+            (scores, [key for key in CURVES if any(key in row for row in history)]),
+        ):
             for key in keys:
                 rows = [row for row in history if key in row]
                 axes.plot([row["epoch"] for row in rows], [row[key] for row in rows], ".-", label=key)
-            axes.legend(frameon=False)
+            if keys:
+                axes.legend(frameon=False)
         losses.set(title=title, ylabel="Training loss", ylim=0)
         scores.set(xlabel="Epoch", ylabel="Validation", ylim=(0, 1))
         figure.savefig(partial, dpi=110)
