@@ -80,6 +80,15 @@ def test_dragging_one_point_changes_only_its_two_edges(folder):
     assert corners_of(label) == BOX
 
 
+def test_a_deleted_point_is_not_taken_for_hidden_detail(folder):
+    zigzag = shapely.Polygon([(10, 60), *((10 + 2 * step, 20 + 2 * (step % 2)) for step in range(31)), (70, 60)])
+    app = App(with_outline(folder, zigzag))
+    ((ring,),) = (outline.points for outline in app.editable.outlines.values())
+    tooth = next(point for point in ring if point[1] == 0.22)
+    label = changed(app, points=(tuple(point for point in ring if point != tooth),)).sync().labels.by_id[LABEL]
+    assert outline_of(label).area > zigzag.area
+
+
 def test_a_new_outline_joins_the_box_that_it_fits_and_leaves_it_where_it_is(folder):
     (label,) = drawn(App(folder), [(12, 22), (44, 22), (30, 58)]).sync().labels
     assert corners_of(label) == BOX and outline_of(label).area == 576

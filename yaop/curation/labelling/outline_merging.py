@@ -150,7 +150,8 @@ class OutlineMerge:
 
     def _reshaped(self, key: str, label: Label | None, base: AppOutline | None, ours: AppOutline) -> Label | None:
         """Return the label that a new or edited outline belongs to, with that outline."""
-        outline, faults = outline_of_rings(ours.points, self.size_px, "an outline", label and shown_outline(label))
+        before, shown = shown_outline(label) if label else None, base.points if base else ()
+        outline, faults = outline_of_rings(ours.points, self.size_px, "an outline", before, shown)
         if outline is None:
             self.image.conflicts.append("an outline with no area inside the image was left out")
             return None

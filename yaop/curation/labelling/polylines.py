@@ -26,8 +26,8 @@ Size = tuple[int, int]
 
 DETAIL_PX = 1.5
 """The App puts a handle on every point, and a traced mask has one at every pixel. So finer detail is not shown."""
-_FEW_POINTS = 24
-"""A ring with no more points than this is shown whole."""
+_FEW_POINTS, _HANDLE_PX = 24, 5
+"""A ring is shown whole if it has no more points than this, with room for their handles, as a drawn one has."""
 
 
 def line_of(points: Iterable[Sequence[float]] | Floats) -> Line:
@@ -41,9 +41,11 @@ def _rings(outline_px: BaseGeometry) -> list[Floats]:
 
 
 def _simplified(ring_px: Floats) -> Floats:
-    if len(ring_px) <= _FEW_POINTS:
+    ring = shapely.LinearRing(ring_px)
+    if len(ring_px) <= min(_FEW_POINTS, ring.length / _HANDLE_PX):
         return ring_px
-    return shapely.get_coordinates(shapely.simplify(shapely.LinearRing(ring_px), DETAIL_PX))[:-1]
+    # A scar of a few pixels would lose its shape at the usual tolerance.
+    return shapely.get_coordinates(shapely.simplify(ring, min(DETAIL_PX, ring.length / 30)))[:-1]
 
 
 def rings_to_show(outline_px: BaseGeometry, size_px: Size) -> tuple[Line, ...]:
@@ -72,14 +74,14 @@ class _StoredPoints:
             for index, point in enumerate(line_of(ring / size_px)):
                 self.places[point][number] = index
 
-    def edge(self, start: Point, end: Point) -> Floats:
-        """Return an edge's points in pixels, without its end. An edge that was not touched gets its detail back."""
+    def edge(self, start: Point, end: Point, *, untouched: bool) -> Floats:
+        """Return an edge's points in pixels, without its end. An untouched edge gets its detail back."""
         for number, first in self.places[start].items():
             ring, last = self.rings[number], self.places[end].get(number, first)
             run = ring[np.arange(first, first + (last - first) % len(ring) + 1) % len(ring)]
-            if len(run) > 2 and len(ring) > _FEW_POINTS:
+            if untouched and len(run) > 2:
                 off_edge_px = shapely.distance(shapely.points(run), shapely.LineString(run[[0, -1]]))
-                # The ring's first point may have been dropped in a second pass, which adds to the distance.
+                # The dataset's ring may have changed meanwhile, or run the other way.
                 if off_edge_px.max() <= 2 * DETAIL_PX:
                     return run[:-1]
         for number, index in self.places[start].items():
@@ -87,15 +89,23 @@ class _StoredPoints:
         return np.multiply([start], self.size_px).round(2)
 
 
-def outline_of_rings(rings: Sequence[Line], size_px: Size, place: str, before: BaseGeometry | None = None) -> Mended:
-    """Return the mended outline that some rings enclose. Where they follow `before`, it keeps that outline's points.
+def outline_of_rings(
+    rings: Sequence[Line], size_px: Size, place: str, before: BaseGeometry | None = None, shown: Sequence[Line] = ()
+) -> Mended:
+    """Return the mended outline that some rings enclose. A ring that lies mostly inside a larger one is a hole.
 
-    A ring that lies mostly inside a larger one is a hole. Every ring is closed, whether or not the App shows it so.
+    If the outline `before` was `shown` as some rings, each edge that is still there gets its stored points back. Every
+    ring is closed, whether or not the App shows it so.
     """
     stored, parts = _StoredPoints(before, size_px), []
+    old_edges = {edge for ring in shown for edge in pairwise(ring + ring[:1])}
     faults: list[Fault] = []
     for ring in rings:
-        points = [stored.edge(*edge) for edge in pairwise(ring + ring[:1])] if len(ring) > 2 else None
+        points = (
+            [stored.edge(*edge, untouched=edge in old_edges) for edge in pairwise(ring + ring[:1])]
+            if len(ring) > 2
+            else None
+        )
         part = mend_outline(shapely.Polygon(points and np.concatenate(points)), place)
         if part.outline is not None:
             parts.append(part.outline)

@@ -17,6 +17,7 @@ from yaop.curation.labelling.documents import (
     UNMAPPED_FIELD,
 )
 from yaop.curation.labelling.snapshots import CONFLICT, MAIN_SLICE, AppBox, Snapshot, object_id, site_choices
+from yaop.curation.qa.findings import KINDS
 from yaop.dataset.store import Dataset
 from yaop.records.rows import LabelState, Material, Movement, Sign
 
@@ -109,7 +110,12 @@ def declare_fields(samples: fo.Dataset, *, grouped: bool) -> None:
         color_by="value",
         opacity=1.0,
         fields=[
-            {"path": path, "colorByAttribute": "state", "valueColors": colours} for path in ("labels", OUTLINE_FIELD)
+            *(
+                {"path": path, "colorByAttribute": "state", "valueColors": colours}
+                for path in ("labels", OUTLINE_FIELD)
+            ),
+            # The App's own choice of colours would make some of these look like accepted labels.
+            {"path": "finding_boxes", "valueColors": [{"value": kind, "color": "#ff4fd8"} for kind in KINDS]},
         ],
     )
     samples.info.pop(_SCHEMA_DIGEST_KEY, None)

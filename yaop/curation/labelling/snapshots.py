@@ -172,13 +172,19 @@ def _groups(images: Iterable[Image]) -> dict[int, tuple[str, str]]:
     return groups
 
 
+def _around(label: Label, image: Image) -> Corners:
+    """Return a frame a little outside a label's box, which would otherwise hide it."""
+    gap_px = image.width_px / 60
+    return label.x1 - gap_px, label.y1 - gap_px, label.x2 + gap_px, label.y2 + gap_px
+
+
 def _findings_by_image(dataset: Dataset, findings: Sequence[Finding]) -> dict[str, list[ShownFinding]]:
     named = {image.name: image for image in dataset.images}
     found = defaultdict(list)
     for rank, finding in enumerate(findings, 1):
         labels = [dataset.labels.by_id[label] for label in finding.labels if label in dataset.labels.by_id]
         for image in (named[name] for name in dict.fromkeys(finding.images) if name in named):
-            boxes = [corners_of(label) for label in labels if label.image_id == image.id]
+            boxes = [_around(label, image) for label in labels if label.image_id == image.id]
             if finding.suggestion and finding.suggestion.image == image.name:
                 boxes.append(finding.suggestion.xyxy)
             boxes += [
