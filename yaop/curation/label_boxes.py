@@ -46,7 +46,8 @@ def lacks_outline(labels: Table[Label]) -> Bools:
     A crowd is several landslides or a sliver of one, so it is not among them.
     """
     estimated = labels.has("outlined_by", [ELLIPSE]) & ~labels.has("outline_state", [None])
-    return (labels.has("outline", [None]) | estimated) & ~labels.column("crowd") & ~labels.has("state", ["dismissed"])
+    single = labels.has("crowd", [False]) & ~labels.has("state", ["dismissed"])
+    return (labels.has("outline", [None]) | estimated) & single
 
 
 def by_image(labels: Table[Label]) -> defaultdict[int, list[Label]]:

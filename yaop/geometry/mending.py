@@ -52,11 +52,11 @@ def _is_scribble(points: Floats) -> bool:
     """Return whether the lines through some points cross each other too often. It stops as soon as that is clear."""
     if len(points) ** 2 <= _MOST_CONTACTS:
         return False
-    lines = shapely.linestrings(np.stack([points[:-1], points[1:]], axis=1))
+    lines = np.asarray(shapely.linestrings(np.stack([points[:-1], points[1:]], axis=1)))
     tree, contacts = shapely.STRtree(lines), 0
     for start in range(0, len(points), 16):
         one, other = tree.query(tree.geometries[start : start + 16], "intersects")
-        contacts += np.count_nonzero(other > one + start + 1)
+        contacts += int(np.count_nonzero(other > one + start + 1))
         if contacts > _MOST_CONTACTS + len(points):
             return True
     return False
