@@ -24,6 +24,7 @@ from .dataset.checking import check as check
 from .dataset.differences import diff as diff
 from .dataset.editing import edit_dataset as edit_dataset
 from .dataset.exporting import export_dataset as export_dataset
+from .dataset.finding_review import review_findings as review_findings
 from .dataset.importing.run_import import import_dataset as import_dataset
 from .dataset.info import info as info
 from .dataset.releases.pulling import pull as pull

@@ -1,4 +1,4 @@
-"""The commands that build a dataset: `import`, `export`, `add-sites`, `export-sites`, `split` and `group`."""
+"""The commands that build a dataset: `import`, `export`, `add-sites`, `review`, `export-sites`, `split` and `group`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -174,6 +174,28 @@ def add_sites(
     }
     boxes = counted(done.labels, "box", "boxes")
     total = f"The inventory's {counted(done.sites, 'site')} gave {boxes} in {counted(done.images, 'image')}."
+    show(done, as_json, total, *(f"- {what}: {count:,}" for what, count in details.items() if count))
+
+
+@app.command()
+def review(
+    dataset: options.FolderArgument,
+    decisions: Annotated[Path, Argument(metavar="DECISIONS", help="A CSV or XLSX file with site_id and decision.")],
+    encoding: options.EncodingOption = None,
+    as_json: options.JsonFlag = False,
+) -> None:
+    """Apply the decisions to keep or reject a survey's findings, as its map page saves them."""
+    from yaop.dataset.finding_review import review_findings
+
+    done = review_findings(dataset, decisions, encoding=encoding)
+    details = {
+        "Findings with no decision": done.undecided,
+        "Findings on a site that the dataset already had, which is left as it is": done.on_other_sites,
+        "Findings on validation or test ground, whose truth does not change": done.held_out,
+        "Findings that no training view shows": done.unseen,
+        "Training views that show a decided finding": done.images,
+    }
+    total = f"Kept {counted(done.kept, 'finding')} and rejected {done.rejected:,}. New decisions: {done.changed:,}."
     show(done, as_json, total, *(f"- {what}: {count:,}" for what, count in details.items() if count))
 
 

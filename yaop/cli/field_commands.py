@@ -20,12 +20,16 @@ def export(
         str, Option(help="Visit the sites with these statuses, as in unverified,inaccessible.")
     ] = "unverified",
     start: Annotated[tuple[float, float] | None, Option(metavar="LON LAT", help="Where the trip starts.")] = None,
+    sites: Annotated[
+        str | None, Option(help="Visit only these sites: ids or names with commas, or a table with site_id.")
+    ] = None,
+    kept: Annotated[bool, Option("--kept", help="Visit only the findings that were kept in review.")] = False,
     as_json: options.JsonFlag = False,
 ) -> None:
-    """Write the files for a field trip: the route as KMZ and GPX, a sheet for each site, and a form to fill in."""
+    """Write the files for a field trip: the route, a sheet for each site, and a form to fill in."""
     from yaop.curation.field.field_kit import export_field_kit
 
-    kit = export_field_kit(dataset, output, status=status, start=start)
+    kit = export_field_kit(dataset, output, status=status, start=start, sites=sites, kept=kept)
     route = f"The route visits {counted(kit.sites, 'site')}, and is {kit.route_km} km long in straight lines. Wrote:"
     show(kit, as_json, route, *map(str, kit.files))
 

@@ -8,6 +8,7 @@
   finds what would reveal the test labels, and `observers` keeps people's names private.
 - Sites: `sites` is the command `add-sites`, and the `site_*` files and `unmapped_ground` are its steps. `projection`
   and `terrains` relate places on the ground to pixels.
+- Findings: `finding_review` stores decisions to keep or reject them, and `finding_truth` applies those to the truth.
 - Other formats: the package `importing`, `exporting` and `truth_sources`.
 - The packages `overlaps` and `splitting` make splits that share no ground, and `releases` publishes on the Hub.
 """

@@ -54,6 +54,10 @@ def _blobs_of(name: str, table: Table[Any]) -> Iterator[tuple[str | None, str]]:
             yield from zip(table.column(field), map('the image "{}"'.format, table.column("name")), strict=True)
     elif name == "visits":
         yield from ((photo, f'a photo of the visit "{visit.id}"') for visit in table for photo in visit.photos)
+    elif name == "sites":
+        yield from zip(
+            table.column("finding.picture"), map('the picture of "{}"'.format, table.column("name")), strict=True
+        )
     elif name == "terrains":
         yield from ((terrain.blob, f'the terrain "{terrain.id}"') for terrain in table)
 

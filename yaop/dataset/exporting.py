@@ -200,7 +200,7 @@ def export_dataset(
         truth = _unlabelled(opened, waiting, notes)
     else:
         truth = truth_of(opened, split=split, views=views, unverified=unverified)
-        for name in waiting.column("name"):
+        for name in waiting.without(truth.images.column("id")).column("name"):
             notes.add("Images not yet labelled, left out (see --unlabelled)", name)
     if not len(truth.images):
         raise InputError(

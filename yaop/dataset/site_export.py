@@ -53,7 +53,7 @@ class SitesExported:
     statuses: dict[str, int]
     """The number of sites that have each status."""
     area_m2: float
-    """The sum of the areas of the sites that no visit rejected."""
+    """The sum of the areas of the sites that no visit or review rejected."""
     notes: list[str]
 
 
@@ -80,6 +80,7 @@ def _own_columns(site: Site, shape: BaseGeometry, visit: Visit | None, surfaces:
         "visited": visit and visit.date,
         # Older datasets may have free text here, which could name a person.
         "reason": visit and term_for(visit.reason or "", REASONS),
+        "decision": site.decision,
         MARK: _OUTLINE_FROM[Trust.PROPOSED if site.origin == "model" and area else trust],
         "area_m2": round(area, 1) if area else None,
         "slope_deg": slope and round(slope[0], 1),
@@ -108,6 +109,10 @@ def _add_inventory_columns(sites: list[Site], features: Features, *, spreadsheet
             as_it_is = value is None or isinstance(value, str) or columns[heading] is not str
             row[heading] = value if as_it_is else msgspec.json.encode(value).decode()
     return columns
+
+
+def _is_rejected(row: dict[str, Any]) -> bool:
+    return bool(row["status"] == "rejected" or (row["decision"] == "reject" and row["status"] != "confirmed"))
 
 
 def _is_export(path: Path) -> bool:
@@ -141,7 +146,7 @@ def _write(path: Path, features: Features, columns: dict[str, type], title: str,
                     # An empty description keeps the table in the balloon from being read back as the description.
                     data={name: row[name] for name in columns if name != "name"}
                     | {"description": row["description"] or ""},
-                    colour=_COLOURS[row["status"]],
+                    colour=_COLOURS["rejected" if _is_rejected(row) else row["status"]],
                 )
                 for shape, row in features
             )
@@ -187,6 +192,6 @@ def export_sites(dataset: DatasetRef, output: str | os.PathLike[str]) -> SitesEx
         file=path,
         sites=len(sites),
         statuses=dict(Counter(row["status"] for row in rows).most_common()),
-        area_m2=round(sum(row["area_m2"] or 0 for row in rows if row["status"] != "rejected"), 1),
+        area_m2=round(sum(row["area_m2"] or 0 for row in rows if not _is_rejected(row)), 1),
         notes=notes,
     )

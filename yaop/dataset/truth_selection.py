@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from yaop.dataset.finding_truth import decided_labels, with_decided_ground
 from yaop.dataset.store import Dataset
 from yaop.errors import InputError
 from yaop.formats.split_names import split_named
@@ -96,14 +97,20 @@ def truth_of(
     views: str | Collection[str] | None = None,
     unverified: Unverified | None = None,
 ) -> Truth:
-    """Return the reviewed images of a split, with their ground truth, ignored regions and hard negatives."""
+    """Return the reviewed images of a split, with their ground truth, ignored regions and hard negatives.
+
+    A training view that shows a kept or rejected finding counts as reviewed, on that finding's ground.
+    """
     rule = rule_of(dataset, unverified)
     images = choose_images(dataset.images, dataset, split=split, views=views)
-    images = images.where(images.column("reviewed"))
+    decided = decided_labels(dataset)
+    decided = decided.where(decided.has("image_id", images.column("id")))
+    images = images.where(images.column("reviewed") | images.has("id", decided.column("image_id")))
     labels = dataset.labels.where(
         dataset.labels.has("image_id", images.column("id")) & ~dataset.labels.has("state", ["dismissed"])
     )
-    labels = without_unaccepted_outlines(labels)
+    labels = without_unaccepted_outlines(with_decided_ground(labels, images, decided))
+    images = images.with_column("reviewed", np.ones(len(images), bool))
     visits = latest_visits(dataset.visits)
     statuses: dict[str, SiteStatus] = {site: visit.status for site, visit in visits.items()}
     reasons = {site: visit.reason or "unstated" for site, visit in visits.items() if visit.status == "rejected"}
@@ -117,7 +124,9 @@ def truth_of(
     )
     accepted = labels.has("state", ["accepted"]) | (by_model & confirmed)
     unsure = labels.has("site_id", unverified_sites(dataset) if rule == "verified-only" else ())
-    with_ignored = labels.with_column("crowd", labels.column("crowd") | unsure | ~accepted | on_unmapped_ground(labels))
+    # Most of the box around a kept finding may be unknown ground, but the finding itself is known.
+    unmapped = on_unmapped_ground(labels) & ~labels.has("id", decided.column("id"))
+    with_ignored = labels.with_column("crowd", labels.column("crowd") | unsure | ~accepted | unmapped)
     return Truth(
         name=str(dataset),
         categories=dataset.categories,

@@ -159,10 +159,22 @@ class Label(Row, frozen=True, kw_only=True):
     """The model that drew the outline, or "ellipse" if it is only an estimate from a box. Accepting it keeps this."""
 
 
+class FindingFacts(Struct, frozen=True, kw_only=True, gc=False):
+    """What the latest survey that found a site says of it, beyond its outline and its score."""
+
+    ids: tuple[str, ...]
+    """The ids that surveys gave it. Each survey makes its own, from the position of the outline."""
+    picture: str | None = None
+    """The blob of a close-up, whose imagery has this `credit`."""
+    credit: str | None = None
+    slope_deg: float | None = None
+    aspect_deg: float | None = None
+
+
 class Site(Row, frozen=True, kw_only=True):
     """A suspected landslide."""
 
-    UNHASHED = ("inventories",)
+    UNHASHED = ("inventories", "finding", "covers")
 
     id: str
     name: str
@@ -188,6 +200,11 @@ class Site(Row, frozen=True, kw_only=True):
     """The model that drew the outline of a site that is not from an inventory."""
     outline_accepted: bool | None = None
     """True if a person drew or accepted such an outline. With neither field, it is an estimate from a box."""
+    decision: Literal["keep", "reject"] | None = None
+    """What a person decided about a survey's finding from the imagery. It is not a field visit."""
+    finding: FindingFacts | None = None
+    covers: tuple[str, ...] | None = None
+    """The ids of later findings that did not become sites, because they lie on this one."""
 
 
 class Visit(Row, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""`map.html`, which shows the findings over the imagery and works without a network."""
+"""`map.html`, which shows the findings over the imagery for review, and works without a network."""
 
 from itertools import zip_longest
 
@@ -9,6 +9,7 @@ from shapely.geometry.base import BaseGeometry
 from yaop import atomic
 from yaop.capture.grids import metres_per_degree
 from yaop.pages.html import jpeg_uri, render_page, svg_path
+from yaop.records.rows import stable_id
 from yaop.survey.block_results import SearchResults
 from yaop.survey.inventory_matching import InventoryMatcher, InventoryMatches
 from yaop.survey.monitoring import PLANS
@@ -47,7 +48,13 @@ def write_map(
         inventory = [(path(site), "missed" if missed else "mapped") for site, missed in sites]
     pictures = [finding.picture and jpeg_uri(finding.picture) for finding in survey.findings[:_PICTURES]]
     findings = [
-        {"finding": finding, "path": path(finding.outline), "kind": kind, "picture": picture}
+        {
+            "finding": finding,
+            "path": path(finding.outline),
+            "digest": stable_id(finding.outline.wkb_hex),
+            "kind": kind,
+            "picture": picture,
+        }
         for finding, kind, picture in zip_longest(survey.findings, kinds, pictures)
     ]
     page = render_page(

@@ -50,7 +50,7 @@ def default_cameras(model: ModelRef) -> CameraSettings:
     """Return the camera of a model's training views, at its input size. If they are unknown, use the paper's."""
     networks = _networks(model)
     range_m, fov_deg = next((info.camera for info in networks if info.camera), (PAPER_RANGE_M, PAPER_FOV_DEG))
-    sides = [info.job.recipe.training.image_px for info in networks]
+    sides = [info.recipe.training.image_px for info in networks]
     return CameraSettings(range_m, fov_deg, *((max(sides),) * 2 if sides else DEFAULT_SIZE))
 
 

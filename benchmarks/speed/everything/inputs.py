@@ -18,6 +18,7 @@ from benchmarks.speed.everything.jobs import IMAGE_PX, IMAGES, RANGE_M, SITES, T
 from yaop.curation.labelling.mongod import installed_mongod
 from yaop.curation.outlining.sam import default_folder
 from yaop.demo.landscape.landscape_files import write_landscape
+from yaop.formats.inventory.site_rows import read_sites
 
 SEED = 2027
 SITE_SPACING_M = 170
@@ -63,6 +64,19 @@ def _write_ground(folder: Path, sites: int, dem: Path) -> None:
     results = ("confirmed,", "confirmed,", "rejected,erosion")
     visits = "".join(f"site-{number},2025-05-17,{results[number % 3]}\n" for number in range(sites))
     (folder / "form.csv").write_text(f"Site ID,Date,Result,Reason\n{visits}", encoding="utf-8")
+
+
+def _add_findings(dataset: Path, sites: Path) -> None:
+    """Store the sites as a survey's findings."""
+    with yaop.edit_dataset(dataset) as edited:
+        edited.sites = edited.sites.upsert(
+            msgspec.structs.replace(site, origin="model", outlined_by="synthetic") for site in read_sites(sites)
+        )
+
+
+def _write_decisions(path: Path, sites: Path) -> None:
+    rows = (f"{site.id},{('keep', 'reject')[number % 2]}\n" for number, site in enumerate(read_sites(sites)))
+    path.write_text("site_id,decision\n" + "".join(rows), encoding="utf-8")
 
 
 def _anywhere(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -137,6 +151,8 @@ def _prepare_size(folder: Path, land: Path) -> None:
     _once(plan, lambda path: yaop.plan_views(path, sites=sites, dem=dem, range_m=RANGE_M, size=str(VIEW_PX)))
     _once(folder / "views", lambda path: yaop.render(plan, path, imagery=land / "ortho.tif", dem=dem))
     _once(folder / "sited", copy_of("views"), lambda path: yaop.add_sites(path, sites))
+    _once(folder / "found", copy_of("views"), lambda path: _add_findings(path, sites))
+    _once(folder / "decisions.csv", lambda path: _write_decisions(path, sites))
     _once(folder / "coco", lambda path: _write_coco(path, IMAGES[folder.name]))
     _once(folder / "tours", _write_tours)
     _once(folder / "imported", lambda path: yaop.import_dataset(folder / "coco", path, licence="CC0-1.0"))

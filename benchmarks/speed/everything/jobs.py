@@ -99,6 +99,12 @@ JOBS = [
         Call("export_dataset", "../dataset", "out", format="coco"),
         page="formats",
     ),
+    Job(
+        "dataset review found ../decisions.csv",
+        Call("review_findings", "found", "../decisions.csv"),
+        _VIEWS,
+        copies=("found",),
+    ),
     Job("dataset export-sites ../sited -o out.gpkg", Call("export_sites", "../sited", "out.gpkg"), _SITES),
     Job("dataset group imported", Call("group_images", "imported"), copies=("imported",), page="overlaps"),
     Job(

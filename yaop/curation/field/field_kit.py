@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
 import shapely
 
 from yaop import atomic
 from yaop.curation.field.blank_form import write_form
-from yaop.curation.field.route import on_globe
+from yaop.curation.field.route_page import legs_km, route_page
 from yaop.curation.field.site_sheets import site_sheets
-from yaop.curation.field.stops import plan_stops
+from yaop.curation.field.stops import SitesChoice, choose_sites, plan_stops
 from yaop.dataset.store import DatasetRef, open_dataset
 from yaop.errors import InputError, counted
 from yaop.formats.gpx import write_gpx
@@ -38,15 +37,27 @@ def export_field_kit(
     *,
     status: str | Collection[str] = "unverified",
     start: tuple[float, float] | None = None,
+    sites: SitesChoice | None = None,
+    kept: bool = False,
 ) -> FieldKit:
-    """Write KMZ and GPX in driving order, a printable sheet per site, and the form. `start` is longitude, latitude."""
+    """Write KMZ and GPX in driving order, an overview of the route, a printable sheet per site, and the form.
+
+    The kit has the sites with one of the statuses, without the findings that were rejected in review. `sites` limits
+    it to these ids or names, or to those in the column site_id of a table. `kept` limits it to the kept findings.
+    `start` is longitude, latitude.
+    """
     source, folder = open_dataset(dataset), Path(output)
     statuses = status.lower().replace(",", " ").split() if isinstance(status, str) else status
     if unknown := sorted(set(statuses) - set(get_args(SiteStatus))):
         raise InputError(f'"{unknown[0]}" is not a status. Choose from {", ".join(get_args(SiteStatus))}.')
     if start is not None and not (abs(start[0]) <= 180 and abs(start[1]) <= 90):
         raise InputError(f"--start {start} is not on Earth. Give the longitude first, then the latitude.")
-    stops = plan_stops(source, statuses, start)
+    stops = plan_stops(source, choose_sites(source, statuses, sites, kept), start)
+    if not stops and (sites is not None or kept or not source.sites.has("decision", [None]).all()):
+        raise InputError(
+            f"{source} has no {' or '.join(statuses)} site among those chosen, apart from any rejected findings. "
+            "Check --status, --sites and --kept, or keep some findings with `yaop dataset review`."
+        )
     if not stops:
         hint = "Choose others with --status." if len(source.sites) else "Add some with `yaop dataset add-sites`."
         raise InputError(f"{source} has no {' or '.join(statuses)} sites. {hint}")
@@ -68,10 +79,12 @@ def export_field_kit(
         for stop, position in placed
         if (outline := shapely.from_wkb(stop.site.geometry))
     ]
+    on_route = [stop for stop, _ in placed]
     with atomic.new_folder(folder) as partial:
+        if on_route:
+            atomic.write_text(partial / "route.html", route_page(title, on_route, start))
         write_placemarks(partial / "sites.kmz", title, marks)
         write_gpx(partial / "sites.gpx", title, [(stop.title, *position, stop.site.id) for stop, position in placed])
         atomic.write_text(partial / "sheets.html", site_sheets(source, stops))
         write_form(partial / "form.xlsx", stops)
-    legs = np.diff(on_globe(np.array([position for _, position in placed]).reshape(-1, 2)), axis=0)
-    return FieldKit(len(stops), round(float(np.linalg.norm(legs, axis=1).sum()) / 1000, 1), sorted(folder.iterdir()))
+    return FieldKit(len(stops), round(float(legs_km(on_route).sum()), 1), sorted(folder.iterdir()))

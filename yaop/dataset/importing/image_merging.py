@@ -4,6 +4,7 @@ import dataclasses
 
 from msgspec.structs import replace
 
+from yaop.dataset.finding_truth import decided_labels
 from yaop.dataset.importing.image_pairing import ImageComparison, ImagePairs, ids_from, other_names
 from yaop.dataset.importing.incoming import IncomingSource
 from yaop.dataset.importing.unconfirmed_pairs import check_unconfirmed_pairs
@@ -80,6 +81,7 @@ def merge_images(
     incoming = _as_returned(incoming, comparison, pairs)
     regions = dataset.labels.has("origin", ["unmapped"]) & dataset.labels.has("state", ["accepted"])
     partly_mapped = set(dataset.labels.column("image_id")[regions].tolist())
+    decided = set(decided_labels(dataset).column("image_id").tolist()) - set(comparison.sent)
     check_unconfirmed_pairs(dataset, incoming, comparison, pairs, notes, overwrite=overwrite)
     old_names, old_ids = set(dataset.images.column("name")), set(dataset.images.by_id)
     names, taken_ids = old_names | set(incoming.images.column("name")), old_ids | set(incoming.images.by_id)
@@ -88,6 +90,9 @@ def merge_images(
         row = new
         if new.id in pairs.rows:
             row = _completed(pairs.rows[new.id], new, new.id in incoming.own_licence, overwrite, notes)
+            if row.id in decided:
+                # It was exported with only its decided findings showing, so nobody has seen the rest of it.
+                row = replace(row, reviewed=pairs.rows[new.id].reviewed)
             if row.view and row.reviewed > pairs.rows[new.id].reviewed and row.id not in partly_mapped:
                 row = replace(row, reviewed_by_hand=True)
         elif new.name in old_names:

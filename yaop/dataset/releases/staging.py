@@ -97,6 +97,8 @@ def stage(dataset: Dataset, terms: Terms, folder: Path) -> Staged:
 
         public = stored_as(work, tables)
         truth = truth_of(public)
+        # A view that is known only where findings were decided stays unlabelled. The tables keep the decisions.
+        truth = truth.where(truth.images.has("id", public.images.column("id")[public.images.column("reviewed")]))
         truth = replace(truth, reasons={site: observers.public_reason(text) for site, text in truth.reasons.items()})
         placed = [
             ShardImage(one, kinds[one.id], "test") if one.id in kinds else ShardImage.of(one) for one in public.images

@@ -6,7 +6,7 @@ from yaop.formats.coordinate_headings import read_heading
 from yaop.formats.sheets import heading_key
 
 SITE_COLUMNS: dict[str, type] = {
-    **dict.fromkeys(("site_id", "name", "class", "status", "visited", "reason", "outline_from"), str),
+    **dict.fromkeys(("site_id", "name", "class", "status", "visited", "reason", "decision", "outline_from"), str),
     **dict.fromkeys(("area_m2", "slope_deg", "aspect_deg"), float),
     **dict.fromkeys(("material", "movement", "signs"), str),
     **dict.fromkeys(("lon", "lat"), float),
