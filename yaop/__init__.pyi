@@ -7,6 +7,7 @@ from .curation.field.field_kit import export_field_kit as export_field_kit
 from .curation.field.visit_import import import_visits as import_visits
 from .curation.labelling.image_removal import remove_images as remove_images
 from .curation.labelling.outline_proposals import outline as outline
+from .curation.labelling.proposal_model import train_and_propose as train_and_propose
 from .curation.labelling.proposals import accept_proposals as accept_proposals
 from .curation.labelling.proposals import dismiss_proposals as dismiss_proposals
 from .curation.labelling.proposals import load_proposals as load_proposals

@@ -15,12 +15,14 @@ operators:
   - decide_finding
   - run_qa
   - remove_site
+  - train_and_propose
   - undo_action
   - sync_in_header
   - settle_proposals_in_header
   - mark_reviewed_in_header
   - decide_finding_in_header
   - run_qa_in_header
+  - train_and_propose_in_header
   - undo_action_in_header
   - read_samples
   - renew_opened

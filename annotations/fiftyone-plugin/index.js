@@ -58,11 +58,11 @@
     }, [mode]);
   }
 
-  // The terminal's warnings stay on the screen until the user closes them.
+  // The terminal's warnings stay on the screen until the user closes them, and a training's status while it lasts.
   const POLL_EVERY_MS = 2000;
   const CLOSED_KEY = `yaop-closed-warnings ${new URLSearchParams(location.search).get("proxy")}`;
   function Warnings() {
-    const [warnings, setWarnings] = useState([]);
+    const [[warnings, training], setWarnings] = useState([[], ""]);
     const [closed, setClosed] = useState(Number(sessionStorage.getItem(CLOSED_KEY)));
     useEffect(() => {
       const poll = () =>
@@ -84,7 +84,10 @@
       { severity: "warning", onClose: close, "data-cy": "yaop-warnings", sx },
       lines.map((line) => createElement("div", { key: line, style: { marginBottom: 6 } }, `yaop: ${line}`)),
     );
-    return createElement(Portal, null, createElement(Snackbar, { open: lines.length > 0 }, alert));
+    const status = createElement(Alert, { severity: "info", "data-cy": "yaop-training", sx }, training);
+    const style = { display: "grid", gap: 6 };
+    const both = createElement("div", { style }, lines.length > 0 && alert, training && status);
+    return createElement(Portal, null, createElement(Snackbar, { open: Boolean(lines.length || training) }, both));
   }
 
   // The App clears the grid's filters whenever it reloads the dataset, which every operator asks it to do.

@@ -10,5 +10,5 @@ back, and `schema` declares the App's fields and saved views.
 The App's buttons are `operators`, `outline_operator`, `site_operators` and `finding_operators`. Each extends
 `operator_base`, learns what is `on_screen`, and fills one of the `forms`. They call `proposals`, `outline_proposals`,
 `reviewing`, `site_editing` and `image_removal`, which also work without FiftyOne. Only `fiftyone_internals` uses
-FiftyOne's private names.
+FiftyOne's private names. `proposal_model` trains on the labels so far, in the App through `background_training`.
 """

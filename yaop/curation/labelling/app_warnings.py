@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from yaop.curation.labelling.background_training import training_status
 from yaop.errors import without_python_hint
 from yaop.progress import log
 
@@ -33,9 +34,11 @@ def recorded_warnings() -> Iterator[list[str]]:
 
 
 def with_warnings(app: ASGIApp, warnings: list[str]) -> ASGIApp:
-    """Return the App's server with one more route, which lists the warnings so far."""
+    """Return the App's server with one more route, which gives the warnings so far and the status of a training."""
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
-        await (JSONResponse(warnings) if scope.get("path") == _ROUTE else app)(scope, receive, send)
+        await (JSONResponse([warnings, training_status()]) if scope.get("path") == _ROUTE else app)(
+            scope, receive, send
+        )
 
     return answer

@@ -44,6 +44,7 @@ SAMPLE_FACTS = {
     "status": str,
     "reason": str,
     "qa_rank": int,
+    "teaching_rank": int,
 }
 """The read-only fields of a sample, with their types."""
 BOX_FACTS = {"origin": str, "confidence": float, "visible": float, "site_name": str, "status": str, "reason": str}

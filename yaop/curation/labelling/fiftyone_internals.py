@@ -75,6 +75,14 @@ def open_tabs() -> int:
     return int(get_app_count())
 
 
+def close_open_image() -> None:
+    """Forget the image that a closed tab showed. The next tab would fail if a sync took that image out of its view."""
+    from fiftyone.server.events import state as server_state
+
+    shown = server_state.get_state()
+    shown.sample_id = shown.group_id = None
+
+
 @contextmanager
 def asgi_app(samples: fo.Dataset, port: int, operator_allowed: Callable[[str], bool]) -> Iterator[Any]:
     """Yield the App's server as an ASGI application that opens on this dataset and runs only the allowed operators."""

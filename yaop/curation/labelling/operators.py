@@ -5,17 +5,25 @@ from typing import Any, cast
 import fiftyone.operators as foo
 from bson import ObjectId
 
+from yaop.curation.labelling.background_training import is_training, start_training
 from yaop.curation.labelling.fiftyone_internals import collection_of, stringify
 from yaop.curation.labelling.finding_operators import DecideFinding, RunQa
 from yaop.curation.labelling.forms import Form, ask_scope, count_differences
 from yaop.curation.labelling.on_screen import Screen
 from yaop.curation.labelling.operator_base import Action, FormOperator
 from yaop.curation.labelling.outline_operator import OutlineLandslide
+from yaop.curation.labelling.proposal_model import (
+    DEFAULT_MINUTES,
+    MODEL_FOLDER,
+    images_to_learn_from,
+    images_to_propose_in,
+    require_trainable,
+)
 from yaop.curation.labelling.proposals import Choice, settle_in
 from yaop.curation.labelling.reviewing import mark_reviewed
 from yaop.curation.labelling.site_operators import RecordVisit, RemoveSite
 from yaop.curation.undoing import Undone, undo_in, undo_last_action, undoable_edit
-from yaop.errors import counted
+from yaop.errors import InputError, counted
 from yaop.records.rows import LabelState
 
 
@@ -106,6 +114,31 @@ class MarkReviewed(FormOperator):
         return store
 
 
+class TrainAndPropose(FormOperator):
+    """Train a model on the reviewed images in the background, and let it propose labels in the others."""
+
+    NAME, LABEL, ICON = "train_and_propose", "Train and propose", "model_training"
+
+    def ask(self, screen: Screen, form: Form) -> Action:
+        if is_training(screen.root):
+            raise InputError("A training is running already. Its progress is at the bottom of the page.")
+        require_trainable(dataset := screen.dataset)
+        times = {f"{minutes:g}": f"{minutes:g} min" for minutes in (DEFAULT_MINUTES, 1, 5, 15)}
+        minutes = float(form.choose("minutes", "Train for", times))
+        reviewed = len(images_to_learn_from(dataset))
+        form.say(
+            f"Scarp will learn from {counted(reviewed, 'reviewed image')}, and propose labels in "
+            f"{counted(len(images_to_propose_in(dataset)), 'other image')}, but none in val or test. They replace the "
+            f"undecided proposals of the last training. The model is kept in the dataset's folder `{MODEL_FOLDER}`."
+        )
+
+        def start() -> str:
+            start_training(screen.root, minutes)
+            return "The training has started."
+
+        return start
+
+
 def _undone_text(undone: Undone) -> str:
     later = f" It keeps {counted(undone.kept, 'later change')}." if undone.kept else ""
     return f'"{undone.action}" for {counted(undone.labels, "label")} and {counted(undone.images, "image")}.{later}'
@@ -142,6 +175,7 @@ _BUTTONS = (
     MarkReviewed,
     DecideFinding,
     RunQa,
+    TrainAndPropose,
     UndoAction,
 )
 

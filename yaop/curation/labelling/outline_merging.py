@@ -6,7 +6,6 @@ The App shows a label's box and its outline as two objects. An outline that is n
 from typing import Protocol
 
 import numpy as np
-import shapely
 from msgspec.structs import replace
 from shapely.geometry.base import BaseGeometry
 
@@ -55,12 +54,15 @@ def _box_overlap(label: Label, outline: BaseGeometry) -> float:
     return float(iou(np.array(corners_of(label)), np.array(outline.bounds)))
 
 
+def _true_outline(label: Label) -> BaseGeometry | None:
+    return shown_outline(label) if _is_truth(label) else None
+
+
 def _fit(label: Label, outline: BaseGeometry) -> float:
     """Return how well a new outline fits a label, or 0 if it shows another landslide."""
     if label.state == "dismissed" or label.origin == "unmapped":
         return 0.0
-    if _is_truth(label):
-        old = shapely.from_wkb(label.outline)
+    if old := _true_outline(label):
         overlap, least = (old & outline).area / (old | outline).area, SAME_IOU
     else:
         overlap, least = _box_overlap(label, outline), _FITTING_IOU
@@ -157,9 +159,10 @@ class OutlineMerge:
             return None
         where = f"the outline in {box_text(outline.bounds)}"
         self.image.notes += [f"{where} {fault}, and was mended" for fault in faults]
-        if ours.mask_of and (label := self.labels.get(label_id(self.base.image_id, ours.mask_of))) and _is_truth(label):
+        label = self.labels.get(label_id(self.base.image_id, ours.mask_of)) if ours.mask_of else label
+        if ours.mask_of and label and (old := _true_outline(label)):
             # A mask that is painted on a label adds to its outline.
-            outline |= shapely.from_wkb(label.outline)
+            outline = outline.union(old)
         changed = label and base and self._changed_in_dataset(label, base) and not _alike(shown_outline(label), outline)
         if changed or self.image.pixels_replaced:
             self.image.conflicts.append(f"{where} was drawn while the dataset changed too; it is now a proposal")
@@ -181,7 +184,7 @@ class OutlineMerge:
 
 def _outlined(label: Label, outline: BaseGeometry) -> Label:
     """Return a label with a person's outline. Its box follows, unless a person placed that box."""
-    old = shapely.from_wkb(label.outline) if _is_truth(label) and label.outlined_by is None else None
+    old = _true_outline(label) if label.outlined_by is None else None
     unplaced = label.state == "proposed" or label.origin == "projected"
     if unplaced or (old is not None and np.allclose(old.bounds, corners_of(label), rtol=0, atol=0.01)):
         label = replace(label, **shape_fields(outline.bounds))

@@ -34,7 +34,7 @@ from yaop.errors import InputError, counted
 from yaop.geometry.box_math import area, iou
 from yaop.geometry.mending import areas_of
 from yaop.progress import log
-from yaop.records.boxes import Boxes, PredictionsRef, threshold_or_default
+from yaop.records.boxes import Boxes, Predictions, PredictionsRef, threshold_or_default
 from yaop.records.rows import Label, LabelOrigin, LabelState, stable_id
 from yaop.records.table import Table
 from yaop.records.truth import boxes_of
@@ -115,6 +115,28 @@ def _outlined(labels: Table[Label], found: Boxes, model: str) -> list[Label]:
     return outlined
 
 
+def propose_in(dataset: Dataset, found: Predictions, min_score: float | None = None) -> Loaded:
+    """Do `load_proposals` in the tables of an open dataset, with predictions that are already checked."""
+    threshold = threshold_or_default(min_score, found.min_score)
+    boxes = found.boxes[found.boxes.score >= threshold]
+    rows = np.searchsorted(dataset.images.column("id"), boxes.image_id)
+    boxes = boxes.moved(size_px=np.column_stack([dataset.images.column(x)[rows] for x in ("width_px", "height_px")]))
+    inside = replace(boxes, xyxy=(corners := boxes.xyxy.round(2)))[area(corners) > 0]
+    new = inside[_unboxed(inside, boxes_of(without_unmapped(dataset.labels)))]
+    values = (column.tolist() for column in (new.image_id, new.category_id, new.xyxy, new.score))
+    # A proposal that someone has since moved elsewhere still has its id.
+    proposals = Table.of(Label, map(_proposal, *values)).without(dataset.labels.column("id"))
+    dataset.labels = dataset.labels.upsert(proposals)
+    outlined = []
+    if inside.has_outline.any():
+        # Only the last part of the model's path is stored, because a release would publish the rest.
+        model = PureWindowsPath(found.model or "").name or "model"
+        outlined = _outlined(dataset.labels.where(lacks_outline(dataset.labels)), inside, model)
+        dataset.labels = dataset.labels.upsert(outlined)
+    below = len(found.boxes) - len(boxes)
+    return Loaded(len(proposals), len(inside) - len(proposals), below, threshold, len(outlined))
+
+
 def load_proposals(
     folder: str | os.PathLike[str],
     predictions: PredictionsRef,
@@ -131,26 +153,7 @@ def load_proposals(
     _require_score(min_score)
     with edit_dataset(folder) as dataset:
         found, dataset.categories = predictions_on(dataset, predictions, classes, columns)
-        threshold = threshold_or_default(min_score, found.min_score)
-        boxes = found.boxes[found.boxes.score >= threshold]
-        rows = np.searchsorted(dataset.images.column("id"), boxes.image_id)
-        boxes = boxes.moved(
-            size_px=np.column_stack([dataset.images.column(x)[rows] for x in ("width_px", "height_px")])
-        )
-        inside = replace(boxes, xyxy=(corners := boxes.xyxy.round(2)))[area(corners) > 0]
-        new = inside[_unboxed(inside, boxes_of(without_unmapped(dataset.labels)))]
-        values = (column.tolist() for column in (new.image_id, new.category_id, new.xyxy, new.score))
-        # A proposal that someone has since moved elsewhere still has its id.
-        proposals = Table.of(Label, map(_proposal, *values)).without(dataset.labels.column("id"))
-        dataset.labels = dataset.labels.upsert(proposals)
-        outlined = []
-        if inside.has_outline.any():
-            # Only the last part of the model's path is stored, because a release would publish the rest.
-            model = PureWindowsPath(found.model or "").name or "model"
-            outlined = _outlined(dataset.labels.where(lacks_outline(dataset.labels)), inside, model)
-            dataset.labels = dataset.labels.upsert(outlined)
-    below = len(found.boxes) - len(boxes)
-    return Loaded(len(proposals), len(inside) - len(proposals), below, threshold, len(outlined))
+        return propose_in(dataset, found, min_score)
 
 
 class Choice(TypedDict, total=False):

@@ -43,7 +43,7 @@ _LINE_STYLES = {
 """The colour and the description of each field of lines."""
 _SCHEMA_DIGEST_KEY = "yaop_offer"
 """The entry of the FiftyOne dataset's `info` that tells whether the schemas and saved views are up to date."""
-_VIEWS_VERSION = 3
+_VIEWS_VERSION = 4
 """Raise this when you add or change a saved view, so that existing working copies get it."""
 _OLD_PROPOSALS = "Images with boxes to accept or dismiss"
 """The description of the view of proposals in a working copy from before outlines. That view would miss them."""
@@ -96,7 +96,7 @@ def declare_fields(samples: fo.Dataset, *, grouped: bool) -> None:
         "tags": ["tags", "_label_tags"],
         "labels": ["labels", OUTLINE_FIELD, *LINE_FIELDS, "findings", "finding_boxes"],
         "site": ["site_name", "status", "reason", "site"],
-        "image": ["name", "reviewed", "split", "source", "kind", "heading", "tilt", "qa_rank"],
+        "image": ["name", "reviewed", "split", "source", "kind", "heading", "tilt", "qa_rank", "teaching_rank"],
         "metadata": [f"metadata.{name}" for name in ("width", "height", "size_bytes", "mime_type", "num_channels")],
         "primitives": ["id", "location", "filepath", "created_at", "last_modified_at", BASE_FIELD],
     }
@@ -175,6 +175,10 @@ def _views(samples: fo.Dataset, kinds: Sequence[str]) -> dict[str, tuple[Any, st
     views["half done"] = begun, "Images that have accepted boxes but are not reviewed yet"
     proposed = field(f"{OUTLINE_FIELD}.polylines").filter(field("state") == "proposed").length() > 0
     views["proposals"] = images.match(having("proposed", "state") | proposed), "Boxes and outlines to accept or dismiss"
+    views["label next"] = (
+        views["unlabelled"][0].exists("teaching_rank").sort_by("teaching_rank"),
+        'Unreviewed images, first those that would teach the model of "Train and propose" most',
+    )
     conflicted = field("tags").filter(field().starts_with(CONFLICT)).length() > 0
     views["conflicts"] = images.match(conflicted), "Images that were changed both here and in the dataset"
     ranked = images.exists("qa_rank").sort_by("qa_rank")

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from yaop import atomic
+from yaop.curation.labelling.background_training import end_training
 from yaop.curation.labelling.database import fiftyone_database
 from yaop.curation.labelling.edit_merging import Conflict, conflicts_of
 from yaop.curation.labelling.media import media_test
@@ -145,6 +146,7 @@ def labelling(
         log.info(f"Loaded {counted(session.opened.loaded, 'new or changed image')}.")
         # The App stops before the last sync, so that no edit can come after it.
         stack.callback(_last_sync, session)
+        stack.callback(end_training, root)
         if app:
             is_media = media_test(root, working_folder(root) / "previews")
             session.url = stack.enter_context(serving(session.samples, listen(port), is_media, warnings))
@@ -188,6 +190,8 @@ def _wait(
     Nothing syncs while a tab is open, because the App drops an edit of a sample that was rewritten without its
     knowledge.
     """
+    from yaop.curation.labelling.fiftyone_internals import close_open_image
+
     due = math.inf
     while not caught:
         if qa is not None and qa.poll() is not None:
@@ -199,6 +203,7 @@ def _wait(
         if open_tabs():
             due = time.monotonic() + _RELOAD_S
         elif time.monotonic() > due:
+            close_open_image()
             synced = counted(session.sync().edited, "edited image")
             log.info(f"The App was closed; synced {synced}. Press Ctrl-C to finish.")
             due = math.inf

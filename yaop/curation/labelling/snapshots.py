@@ -11,9 +11,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import shapely
 from msgspec import Struct, field
+from shapely.geometry.base import BaseGeometry
 
 from yaop.curation.label_boxes import Corners, UnmappedGround, by_image, corners_of, without_unmapped
 from yaop.curation.labelling.polylines import Line, rings_to_show
+from yaop.curation.labelling.proposal_model import teaching_ranks
 from yaop.curation.qa.findings import Finding
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import latest_visits
@@ -221,13 +223,13 @@ def _box(label: Label, image: Image, dataset: Dataset) -> AppBox:
     )
 
 
-def shown_outline(label: Label) -> shapely.Geometry | None:
+def shown_outline(label: Label) -> BaseGeometry | None:
     """Return a label's outline, unless it has none or somebody dismissed it."""
     return shapely.from_wkb(label.outline) if label.outline and label.outline_state != "dismissed" else None
 
 
-def _outline(label: Label, image: Image) -> AppOutline:
-    rings = rings_to_show(shapely.from_wkb(label.outline), (image.width_px, image.height_px))
+def _outline(label: Label, outline: BaseGeometry, image: Image) -> AppOutline:
+    rings = rings_to_show(outline, (image.width_px, image.height_px))
     return AppOutline(points=rings, state=label.outline_state or label.state)
 
 
@@ -263,7 +265,7 @@ def snapshots_of(
     `files` maps image ids to paths. A box or an outline keeps the key that it has in `loaded`, since an open editor
     goes on using that.
     """
-    box_keys, outline_keys = {}, {}
+    box_keys, outline_keys = dict[int, str](), dict[int | None, str]()
     for old in loaded:
         box_keys |= {label_id(old.image_id, key): key for key in old.editable.boxes}
         drawn = (key for key, outline in old.editable.outlines.items() if not outline.mask_of)
@@ -271,6 +273,7 @@ def snapshots_of(
     images = sorted((image for image in dataset.images if image.id in files), key=lambda image: image.name)
     groups = _groups(images) if is_grouped(dataset) else {}
     found, visits, sites = _findings_by_image(dataset, findings), latest_visits(dataset.visits), dataset.sites.by_id
+    ranks = teaching_ranks(dataset.root)
     kept = dataset.labels.where(~dataset.labels.has("state", ["dismissed"]))
     shown, unmapped = by_image(without_unmapped(kept)), UnmappedGround(kept).outlines
 
@@ -278,14 +281,15 @@ def snapshots_of(
         labels = {box_keys.get(label.id) or box_key(image.id, label.id): label for label in shown[image.id]}
         site = _main_site(dataset, image, labels.values())
         boxes = {key: _box(label, image, dataset) for key, label in labels.items()}
-        outlined = {
-            outline_keys.get(label.id) or object_id("outline", label.id): label
-            for label in labels.values()
-            if label.outline and label.outline_state != "dismissed"
-        }
-        outlines = {key: _outline(label, image) for key, label in outlined.items()}
+        outlined, outlines = {}, {}
+        for label in labels.values():
+            if (outline := shown_outline(label)) is not None:
+                key = outline_keys.get(label.id) or object_id("outline", label.id)
+                outlined[key], outlines[key] = label, _outline(label, outline, image)
         rank = next((each.rank for each in found[image.name]), None)
-        facts = _without_none(split=image.split, site=site.id if site else None, qa_rank=rank)
+        facts = _without_none(
+            split=image.split, site=site.id if site else None, qa_rank=rank, teaching_rank=ranks.get(image.id)
+        )
         if image.view:
             facts |= {"kind": image.view.kind, "heading": image.view.heading, "tilt": image.view.tilt}
         return Snapshot(

@@ -30,6 +30,7 @@ from yaop.curation.labelling.edit_merging import Conflict, Edit, merge
 from yaop.curation.labelling.fiftyone_internals import collection_of, new_sample_fields
 from yaop.curation.labelling.left_behind import own_work
 from yaop.curation.labelling.media import media_files
+from yaop.curation.labelling.proposal_model import propose_waiting, waiting_path
 from yaop.curation.labelling.reviewing import warn_of_unreviewed
 from yaop.curation.labelling.schema import declare_fields, declare_lines, is_styled, update_schemas_and_views
 from yaop.curation.labelling.snapshots import CONFLICT, Snapshot, is_grouped, snapshots_of
@@ -37,6 +38,7 @@ from yaop.curation.qa.last_run import last_findings
 from yaop.curation.working_folder import working_folder
 from yaop.dataset.editing import edit_dataset
 from yaop.dataset.store import Dataset, open_dataset
+from yaop.errors import InputError, counted
 from yaop.progress import log
 
 _FOLDER_KEY = "yaop_folder"
@@ -202,7 +204,19 @@ class WorkingCopy:
             if final and self._boxes_edited:
                 warn_of_unreviewed(open_dataset(self.root), self._boxes_edited)
                 self._boxes_edited.clear()
+            if final and waiting_path(self.root).exists():
+                self._take_proposals()
             return Synced(len(edited), self._write(samples), conflicts)
+
+    def _take_proposals(self) -> None:
+        """Propose a finished training's predictions. The user's decisions on the earlier ones are merged by now."""
+        try:
+            done = propose_waiting(self.root)
+        except InputError as error:
+            log.warning(f"the trained model's proposals were not loaded: {error} Train again.")
+        else:
+            boxes, outlines = counted(done.boxes, "box", "boxes"), counted(done.outlines, "outline")
+            log.warning(f'the model in {done.model} proposes {boxes} and {outlines}. See the saved view "label next".')
 
     def _store(self, writes: Sequence[_Write]) -> None:
         # The write waits for the journal, because on Windows the database is killed instead of being asked to stop.
