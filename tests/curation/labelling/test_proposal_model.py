@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -12,7 +13,7 @@ from tests.builders import make_dataset
 from tests.curation.labelling.test_working_copy import opened
 from tests.detectors.tiny import SCARP, make_outlined
 from yaop.curation.labelling.background_training import is_training, start_training, training_status
-from yaop.curation.labelling.proposal_model import MODEL_FOLDER, teaching_order, waiting_path
+from yaop.curation.labelling.proposal_model import MODEL_FOLDER, propose_waiting, teaching_order, waiting_path
 from yaop.dataset.store import open_dataset
 from yaop.errors import InputError
 from yaop.formats.predictions.writing import write_predictions
@@ -44,6 +45,20 @@ def test_new_proposals_replace_only_those_that_nobody_has_decided_even_in_the_ap
         assert session.sync().conflicts == []
     by_model = {label.x1: label.state for label in open_dataset(folder).labels if label.origin == "model"}
     assert by_model == {0: "accepted", 20: "proposed"}
+
+
+def test_a_weak_model_cannot_bury_the_images_in_proposals(tmp_path, monkeypatch, caplog):
+    folder, image = make_dataset(tmp_path, images=2, size=100), stable_id("img-000.jpg")
+    yaop.mark_reviewed(folder, "img-000.jpg", reviewed=False)
+    boxes = Boxes.of([[x, 0, x + 5, 5] for x in range(0, 50, 10)], image_id=image, score=[0.5, 0.4, 0.3, 0.2, 0.1])
+    write_predictions(waiting_path(folder), Predictions(boxes, 0.01))
+    assert propose_waiting(folder).boxes == 3 and "only its 3 surest" in caplog.text
+
+    before, useless = open_dataset(folder).hash, SimpleNamespace(model=SimpleNamespace(validation={"f1": 0.0}))
+    monkeypatch.setattr("yaop.detectors.training.train.train", lambda *_, **__: useless)
+    with pytest.raises(InputError, match="too weak to propose"):
+        yaop.train_and_propose(folder)
+    assert open_dataset(folder).hash == before
 
 
 def test_a_dataset_with_nothing_left_to_label_is_refused(tmp_path):

@@ -19,6 +19,8 @@ from yaop.curation.working_folder import working_folder
 from yaop.errors import YaopError
 from yaop.progress import log
 
+_REFUSED = 2
+"""The exit status after an error that the process has explained itself."""
 _DONE = 'The training is done. Press Sync to get its proposals, and then open the saved view "label next".'
 
 
@@ -44,7 +46,7 @@ class _Training:
             log.info(_DONE)
         elif self.stopped:
             log.warning("the training was stopped, because the session ended.")
-        else:
+        elif self.process.returncode != _REFUSED:
             log.warning(f"the training failed, so nothing is proposed. Its messages are in {self.errors}.")
 
     def status(self) -> str:
@@ -102,7 +104,7 @@ def main(folder: str, minutes: str, settings: str) -> int:
         train_for_proposals(Path(folder), float(minutes), json.loads(settings), "auto")
     except YaopError as error:
         log.warning(str(error))
-        return 2
+        return _REFUSED
     return 0
 
 

@@ -18,11 +18,14 @@ from filelock import FileLock, Timeout
 
 from yaop import atomic
 from yaop.curation.dataset_predictions import predictions_on
+from yaop.curation.label_boxes import without_unmapped
 from yaop.curation.labelling.proposals import HELD_OUT, propose_in
 from yaop.curation.working_folder import working_folder
 from yaop.dataset.editing import edit_dataset, writable_root
 from yaop.dataset.store import Dataset, open_dataset
+from yaop.dataset.truth_selection import truth_of
 from yaop.errors import InputError, require_extra
+from yaop.progress import log
 from yaop.records.boxes import Boxes, threshold_or_default
 from yaop.records.rows import Image
 from yaop.records.table import Table
@@ -30,6 +33,8 @@ from yaop.records.table import Table
 MODEL_FOLDER = "proposal-model"
 """The model is kept under this name in the dataset's folder. It is no part of any version or release."""
 DEFAULT_MINUTES = 2.0
+_MOST_PER_LABEL = 3
+"""On average an image gets at most this many proposals for each label that a reviewed image has, or for one label."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,7 @@ def train_for_proposals(root: Path, minutes: float, settings: Mapping[str, Any] 
     """Train the model, and leave its predictions waiting. The previous model is replaced only if both succeed."""
     from yaop.detectors.predict import predict
     from yaop.detectors.training.train import train
+    from yaop.detectors.validation import has_learnt
 
     require_trainable(dataset := open_dataset(root))
     try:
@@ -109,7 +115,14 @@ def train_for_proposals(root: Path, minutes: float, settings: Mapping[str, Any] 
     with lock:
         model, unfinished = root / MODEL_FOLDER, working_folder(root.resolve()) / "unfinished" / MODEL_FOLDER
         shutil.rmtree(unfinished, ignore_errors=True)
-        train("scarp", dataset, unfinished, minutes=minutes, settings=settings, device=device)
+        figures = train(
+            "scarp", dataset, unfinished, minutes=minutes, settings=settings, device=device
+        ).model.validation
+        if figures and not has_learnt(truth_of(dataset), figures):
+            raise InputError(
+                f"the model in {unfinished} is too weak to propose labels, so the earlier proposals stay. "
+                "Train for longer, or label more images."
+            )
         dataset = open_dataset(root)
         dataset.images = images_to_propose_in(dataset)
         predict(unfinished, dataset, found := unfinished.with_name("found.parquet"), device=device)
@@ -133,6 +146,17 @@ def teaching_order(images: Table[Image], boxes: Boxes, threshold: float) -> list
     return [image for _, image in sorted(turns, key=lambda turn: turn[0])]
 
 
+def _plausible_threshold(dataset: Dataset, images: int, boxes: Boxes, threshold: float) -> float:
+    """Raise a threshold that would bury the images in proposals, as one that was chosen on a few labels may."""
+    reviewed, labels = images_to_learn_from(dataset), without_unmapped(dataset.labels)
+    known = (labels.has("image_id", reviewed.column("id")) & labels.has("state", ["accepted"])).sum()
+    most = int(_MOST_PER_LABEL * images * max(known / max(len(reviewed), 1), 1))
+    if (boxes.score >= threshold).sum() <= most:
+        return threshold
+    log.warning(f"the model finds far more landslides than your labels have, so only its {most:,} surest are proposed.")
+    return float(np.sort(boxes.score)[-most])
+
+
 def propose_waiting(root: Path) -> Proposed:
     """Replace the previous model's undecided proposals with the waiting predictions, which are then used up."""
     try:
@@ -142,8 +166,9 @@ def propose_waiting(root: Path) -> Proposed:
             stale = labels.has("id", _last_round(root).labels) & labels.has("state", ["proposed"])
             dataset.labels = kept = labels.where(~stale)
             boxes = found.boxes[np.isin(found.boxes.image_id, images.column("id"))]
-            loaded = propose_in(dataset, replace(found, boxes=boxes))
-            order = teaching_order(images, boxes, threshold_or_default(found.min_score))
+            threshold = _plausible_threshold(dataset, len(images), boxes, threshold_or_default(found.min_score))
+            loaded = propose_in(dataset, replace(found, boxes=boxes), threshold)
+            order = teaching_order(images, boxes, threshold)
             added = dataset.labels.without(kept.column("id")).column("id").tolist()
     except InputError:
         # Otherwise every later sync would fail on the same file.
