@@ -30,16 +30,16 @@ def load(folder: Path, *, compiled: bool) -> NetworkDetector:
     """The weights in PyTorch's float32, as SAHI's own wrappers run a model on a CPU, or else our compiled form."""
     info = read_info(folder)
     if compiled:
-        return NetworkDetector(info.name, info.classes, None, choose_engine(folder, info, "cpu"))
+        return NetworkDetector(info.name, info.classes, None, choose_engine(folder, info, "cpu"), info.outlining)
     import torch
 
     from yaop.detectors.engines.torch_engine import PlainEngine
     from yaop.detectors.networks.device import Device
     from yaop.detectors.networks.weights import load_network
 
-    device, side_px = Device(torch.device("cpu"), torch.float32), info.job.recipe.training.image_px
+    device, side_px = Device(torch.device("cpu"), torch.float32), info.recipe.training.image_px
     engine = PlainEngine(device.placed(load_network(folder, info)), side_px, device, info.calibration)
-    return NetworkDetector(info.name, info.classes, None, engine)
+    return NetworkDetector(info.name, info.classes, None, engine, info.outlining)
 
 
 class Wrapped(DetectionModel):

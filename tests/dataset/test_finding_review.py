@@ -33,7 +33,14 @@ def disc(view, east, north=0, radius=20):
 def finding(name, shape, number=1):
     facts = {"category": "landslide", "confidence": 0.75, "material": None, "slope_deg": 31.0, "aspect_deg": 180.0}
     picture = encode(np.full((32, 32, 3), 90, np.uint8), ".jpg")
-    return SimpleNamespace(site_id=name, name=f"Finding {number}", outline=ground(shape), picture=picture, **facts)
+    return SimpleNamespace(
+        outlined_by=None if name in ("boxed", "third") else "net",
+        site_id=name,
+        name=f"Finding {number}",
+        outline=ground(shape),
+        picture=picture,
+        **facts,
+    )
 
 
 SHAPES = {
@@ -61,7 +68,7 @@ def surveyed(tmp_path_factory):
             replace(image, split=SPLITS.get(image.view.view_id, "train")) for image in edited.images
         )
     findings = [finding(name, shape, number) for number, (name, shape) in enumerate(SHAPES.items(), 1)]
-    assert add_as_sites(dataset, findings, outlined_by="net") == len(SHAPES) - 1
+    assert add_as_sites(dataset, findings) == len(SHAPES) - 1
     return dataset
 
 
@@ -151,7 +158,7 @@ def test_bad_rows_are_listed_and_change_nothing(dataset, surveyed):
 def test_a_second_survey_shares_no_name_and_its_findings_can_be_decided(dataset):
     decide(dataset, {"mapped-reject": "reject"})
     again = {"moved": disc("unreviewed", 93), "refused": disc("mapped", -92, -60), "new": disc("unreviewed", 0, -90)}
-    assert add_as_sites(dataset, [finding(name, shape) for name, shape in again.items()], outlined_by="net") == 1
+    assert add_as_sites(dataset, [finding(name, shape) for name, shape in again.items()]) == 1
     assert add_as_sites(dataset, [finding("third", disc("unreviewed", 90, -90))]) == 1
     done = decide(dataset, dict.fromkeys(again, "keep"))
     sites = yaop.open_dataset(dataset).sites

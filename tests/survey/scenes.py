@@ -7,6 +7,7 @@ import shapely
 from tests.capture.scenes import RED, metres, ridge, write_raster
 
 MODEL = f"{__file__}:red_boxes"
+OUTLINER = f"{__file__}:red_masks"
 
 
 def red_boxes(images):
@@ -47,3 +48,18 @@ def arguments(model, output, options):
     """The command line for the options of `run_survey`."""
     given = [(f"--{name.removesuffix('_m')}", value) for name, value in options.items() if value]
     return ["survey", model, "-o", output, *(part for pair in given for part in pair)]
+
+
+def masks_of(labels, score=0.9):
+    """A detector's result for one image, from the number of each pixel's landslide. Background is 0."""
+    masks = labels == np.unique(labels[labels > 0])[:, None, None]
+    rectangles = [cv2.boundingRect(mask.astype(np.uint8)) for mask in masks]
+    return {"boxes": [[x, y, x + width, y + height, score, 0] for x, y, width, height in rectangles], "masks": masks}
+
+
+def red_labels(image):
+    return cv2.connectedComponents((image[..., 0] > 150).astype(np.uint8))[1]
+
+
+def red_masks(images):
+    return [masks_of(red_labels(image)) for image in images]

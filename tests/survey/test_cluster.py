@@ -15,11 +15,11 @@ import os, sys
 from pathlib import Path
 
 sys.path.append({root!r})
-from tests.survey.scenes import red_boxes
+from tests.survey.scenes import red_boxes, red_masks
 
 def detect(images):
-    found = red_boxes(images)
-    if any(found) and os.getpid() != {test_process}:
+    found = red_masks(images)
+    if any(red_boxes(images)) and os.getpid() != {test_process}:
         try:
             os.rename({alive!r}, {alive!r} + "-no-more")
         except FileNotFoundError:

@@ -56,14 +56,14 @@ def test_the_first_releases_blocks_are_not_reused_for_a_model_whose_threshold_is
 
 def test_a_survey_of_a_newer_format_asks_for_an_upgrade_and_is_left_alone(resume, tmp_path):
     blocks = tmp_path / "survey/blocks"
-    (blocks / "inputs.json").write_text('{"format": 2, "inputs": []}', encoding="utf-8")
+    (blocks / "inputs.json").write_text('{"format": 3, "inputs": []}', encoding="utf-8")
     (blocks / "r000c000.msgpack").write_bytes(b"something else")
     before = {path: path.read_bytes() for path in blocks.iterdir()}
-    with pytest.raises(yaop.InputError, match=r"newer yaop \(format 2.*Upgrade yaop"):
+    with pytest.raises(yaop.InputError, match=r"newer yaop \(format 3.*Upgrade yaop"):
         resume()
     assert {path: path.read_bytes() for path in blocks.iterdir()} == before
     assert resume(restart=True).landslides == 2
-    assert json.loads((blocks / "inputs.json").read_bytes())["format"] == 1
+    assert json.loads((blocks / "inputs.json").read_bytes())["format"] == 2
 
 
 def test_a_survey_does_not_resume_after_one_of_its_local_tiles_has_changed(tmp_path):

@@ -223,7 +223,7 @@ def test_a_class_name_stays_text_and_tells_the_material_before_the_option_does(t
     assert (finding.category, finding.slope_deg) == (name, None)
     assert finding.columns["monitoring"].startswith(plan)
     page, kml, table = ((tmp_path / "out" / file).read_text(encoding="utf-8") for file in TEXT_FILES)
-    assert page.count("<script>") == 1 and "<script>" not in kml and ",=" not in table
+    assert "<script>../CON" not in page and "<script>" not in kml and ",=" not in table
     assert pyogrio.raw.read(tmp_path / "out/landslides.gpkg", columns=["class"])[3][0].tolist() == [name]
 
 

@@ -30,7 +30,8 @@ def survey(
     fov_deg: Annotated[float | None, options.fov_option(show_default="as in training")] = None,
     overlap: options.OverlapOption = None,
     min_score: Annotated[
-        float | None, Option(help="The lowest confidence to report. The default is 0.6 times the model's threshold.")
+        float | None,
+        Option(help="The lowest confidence to report.", show_default="the model's, or 0.6 of it for boxes"),
     ] = None,
     fusion: Annotated[
         Literal["ground", "paper"], Option(help="`paper` merges views by plain WBF, for comparison.")
@@ -93,6 +94,10 @@ def survey(
         lines += [f"\n{aligned(done.assessment.rows)}\n"]
         if (best := done.assessment.best_min_score) is not None:
             lines.append(f"The best F1 here is at --min-score {best:g}. Use that value to survey other areas.")
+        if by_area := done.assessment.by_area:
+            lines.append(f"\n{aligned(by_area.rows)}\n")
+            if by_area.best_min_score is not None:
+                lines.append(f"If area matters more than the count, use --min-score {by_area.best_min_score:g}.")
     if done.new_sites is not None:
         lines.append(f"Added {counted(done.new_sites, 'unverified site')} to {into}.")
     show(done.summary, as_json, *lines, f"Map: {done.folder / 'map.html'}", done.notice)

@@ -50,12 +50,12 @@ def sampled_region(test: Callable[[Floats], Bools], box: Box, cell: float, edge:
     edge = None if edge is None else (edge - origin) / scale
     mask = sampled_grid(lambda cells: test(origin + cells * scale), (counts[1], counts[0]), edge).astype(bool)
     # The shape is simplified while its corners are whole numbers, so every machine keeps the same corners.
-    region = shapely.simplify(_without_specks(traced(mask), _SPECK * mask.sum()), _SMOOTHING)
+    region = shapely.simplify(without_specks(traced(mask), _SPECK * mask.sum()), _SMOOTHING)
     region = shapely.transform(region, lambda cells: origin + cells * scale)
     return region if region.is_valid else shapely.make_valid(region, method="structure", keep_collapsed=False)
 
 
-def _without_specks(region: BaseGeometry, least_area: float) -> BaseGeometry:
+def without_specks(region: BaseGeometry, least_area: float) -> BaseGeometry:
     """Return a region without the parts and the holes that are smaller than `least_area`."""
     if isinstance(region, shapely.Polygon) and not region.interiors:
         return region

@@ -7,12 +7,14 @@ plain proportion gets its mid-p Clopper-Pearson interval.
 """
 
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from yaop.arrays import Floats
 from yaop.kernels import in_threads
-from yaop.metrics.resampling import Resampler
+from yaop.metrics.resampling import Draws
+from yaop.metrics.weighted_ap import Weights
 
 RESAMPLES = 1000
 """The default number of resamples. It leaves 25 beyond each end of a 95% interval."""
@@ -30,7 +32,19 @@ bias, so there the difference matters.
 _EXPONENTIAL = np.maximum(np.rint(-32 * np.log((np.arange(256) + 0.5) / 256)), 1).astype(np.uint8)
 
 
-def _block(resampler: Resampler, units: int, rng: np.random.Generator) -> Floats:
+class Reweighted(Protocol):
+    """Figures from 0 to 1 that can be computed again with new weights for the units, as `Resampler` does."""
+
+    @property
+    def classes(self) -> int: ...
+
+    @property
+    def exact(self) -> dict[str, float]: ...
+
+    def figures(self, weights: Weights, right: Floats, wrong: Floats) -> Draws: ...
+
+
+def _block(resampler: Reweighted, units: int, rng: np.random.Generator) -> Floats:
     """Return a row for each resample: the change in each figure, and then the imaginary unit's shares of the weight.
 
     The last two columns are its share when it is right and when it is wrong. One of them is always 0.
@@ -45,7 +59,7 @@ def _block(resampler: Resampler, units: int, rng: np.random.Generator) -> Floats
     return np.vstack([figures - figures[:, :1], imaginary / weights.sum(axis=0, dtype=np.uint32)]).T[1:]
 
 
-def intervals(resampler: Resampler, units: int, *, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Interval]:
+def intervals(resampler: Reweighted, units: int, *, resamples: int = RESAMPLES, seed: int = 0) -> dict[str, Interval]:
     """Return an interval for each headline figure. The interval always contains the figure itself."""
     generators = np.random.default_rng(seed).spawn(-(-resamples // (_BLOCK - 1)))
     rows = np.vstack(in_threads(partial(_block, resampler, units), generators))[:resamples]

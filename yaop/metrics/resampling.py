@@ -36,6 +36,16 @@ def _weighted_areas(areas: Floats, weights: Weights) -> Floats:
     return np.asarray(np.einsum("au,ud->ad", areas, weights[: areas.shape[1]]))
 
 
+def resampled_areas(areas: Floats, weights: Weights, right: Floats | float, wrong: Floats | float) -> list[Floats]:
+    """Return the areas found, falsely predicted and missed, with an imaginary unit as in `Resampler.figures`."""
+    # A few large landslides hold most of the area. With an imaginary unit of merely average area, the intervals were
+    # too narrow in simulation, so it is as large as the unit that the average true pixel lies in.
+    true_px = areas[0] + areas[2]
+    unit_px = true_px @ true_px / max(true_px.sum(), 1)
+    tp, fp, fn = _weighted_areas(areas, weights)
+    return [tp + right * unit_px, fp + wrong * unit_px, fn + wrong * unit_px]
+
+
 class Resampler:
     """One detector's matches, with the unit that each belongs to. Only outlines have `gains`."""
 
@@ -95,12 +105,7 @@ class Resampler:
         draws, present = weights.shape[1], np.flatnonzero(self._verdicts.truths).tolist()
         area = None
         if self._areas is not None:
-            # A few large landslides hold most of the area. With an imaginary unit of merely average area, the intervals
-            # were too narrow in simulation, so it is as large as the unit that the average true pixel lies in.
-            true_px = self._areas[0] + self._areas[2]
-            unit_px = true_px @ true_px / max(true_px.sum(), 1)
-            tp, fp, fn = _weighted_areas(self._areas, weights)
-            area = area_rates(tp + right * unit_px, fp + wrong * unit_px, fn + wrong * unit_px)
+            area = area_rates(*resampled_areas(self._areas, weights, right, wrong))
         right, wrong = right * self._labels_per_unit, wrong * self._labels_per_unit
         truths = weighted_totals(*self._labels, len(self._verdicts.truths), weights)
         plain, coco = np.zeros((len(IOUS), draws)), np.zeros((STEPS, draws))

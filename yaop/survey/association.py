@@ -26,13 +26,13 @@ def priority(evidence: Evidence, rows: Ints) -> Floats:
 
 
 def _seeds(evidence: Evidence) -> Ints:
-    """Return for each box the row of its group's best box, which is the group's seed.
+    """Return for each box the row of its group's best box, which is the group's seed, or -1 if it has an outline.
 
     Only one box from each view joins a group. The others are clustered again in the next round.
     """
     boxes, envelopes = evidence.boxes, evidence.casts["envelope"]
     cut, seeds = np.asarray(evidence.casts["at_edge"].any(axis=1)), np.full(len(boxes), -1)
-    while len(free := np.flatnonzero(seeds < 0)):
+    while len(free := np.flatnonzero((seeds < 0) & ~boxes.has_outline)):
         own = envelopes[free]
         clusters = cluster_boxes(
             own, priority(evidence, free), boxes.category_id[free], min_overlap=_MIN_OVERLAP, over="smaller"
@@ -94,7 +94,7 @@ def _best_of_each_view(boxes: Boxes, rows: Ints) -> Ints:
 def associate(evidence: Evidence, min_score: float) -> list[Ints]:
     """Return the rows of each landslide's boxes. Groups in which no box reaches `min_score` are left out."""
     boxes, seeds = evidence.boxes, _seeds(evidence)
-    order = np.argsort(seeds, kind="stable")
+    order = np.argsort(seeds, kind="stable")[np.count_nonzero(seeds < 0) :]
     every = np.split(order, np.flatnonzero(np.diff(seeds[order])) + 1)
     groups = [rows for rows in every if boxes.score[rows].max(initial=-1) >= min_score]
     best = [evidence.most_confident(rows) for rows in groups]

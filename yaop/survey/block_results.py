@@ -28,6 +28,8 @@ class SearchResults:
     evidence: Evidence
     ground: BaseGeometry
     """The part of the area that was surveyed."""
+    with_data: BaseGeometry
+    """The ground of the blocks that has data, whether or not it is in the area."""
     backdrops: list[tuple[Bounds, bytes]]
     """Each block's bounds and its imagery, as a JPEG."""
     skipped_views: int
@@ -58,12 +60,13 @@ def join_results(
         views += [block.views[index] for index in result.drawn]
         bounds.append(result.bounds)
     grounds = shapely.from_wkb(np.array([result.ground for _, result in done], object))
-    ground = shapely.union_all(grounds, grid_size=_SNAP_DEG) & area
-    ground -= shapely.union_all([shapely.box(*hole.bounds) for hole in holes])
+    with_data = shapely.union_all(grounds, grid_size=_SNAP_DEG)
+    ground = (with_data & area) - shapely.union_all([shapely.box(*hole.bounds) for hole in holes])
     return SearchResults(
         Evidence(surface, views, np.concatenate(bounds), *join_casts(found)),
         # Where two outlines only touch, their intersection includes a line, which is dropped.
         shapely.MultiPolygon([part for part in shapely.get_parts(ground) if part.area]),
+        with_data,
         [(block.bounds, result.backdrop) for block, result in done if result.backdrop],
         sum(len(block.views) for block, _ in done) - len(views),
     )

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from yaop.arrays import Pixels
+from yaop.detectors.inference.checked_detection import detect_checked
 from yaop.detectors.loading import load_detector
 from yaop.errors import YaopError, without_python_hint
 from yaop.kernels import THREADS
@@ -31,9 +32,12 @@ _BATCH_VIEWS, _BATCH_PIXELS = 16, 8_000_000
 
 
 def _most_confident(boxes: Boxes, pixels: Pixels) -> Boxes:
-    """Keep a view's most confident boxes until their total area is `_MAX_COVER` times the view's."""
-    order = np.argsort(-boxes.score, kind="stable")
-    return boxes[np.sort(order[np.cumsum(boxes.area[order]) <= _MAX_COVER * pixels[..., 0].size])]
+    """Keep a view's most confident boxes until their total area is `_MAX_COVER` times the view's.
+
+    Outlines do not count, since thin ones may cross a view side by side, and many of them are still quick to fuse.
+    """
+    order, areas = np.argsort(-boxes.score, kind="stable"), np.where(boxes.has_outline, 0, boxes.area)
+    return boxes[np.sort(order[np.cumsum(areas[order]) <= _MAX_COVER * pixels[..., 0].size])]
 
 
 class Searcher:
@@ -56,7 +60,7 @@ class Searcher:
             taken = enumerate(map(self.source.picture, block.views[first : first + size]), first)
             batch = [(position, *picture) for position, picture in taken if picture]
             with self._lock:
-                boxes = self.detector.detect([pixels for _, pixels, _ in batch]) if batch else Boxes.of([])
+                boxes = detect_checked(self.detector, [pixels for _, pixels, _ in batch]) if batch else Boxes.of([])
             boxes = boxes[boxes.score >= self.min_box_score]
             for index, (position, pixels, sight) in enumerate(batch):
                 found.append(cast_boxes(sight, _most_confident(boxes[boxes.image_id == index], pixels), len(drawn)))

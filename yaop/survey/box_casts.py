@@ -1,15 +1,17 @@
-"""Casting a view's boxes onto the terrain."""
+"""Casting a view's boxes and outlines onto the terrain."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from yaop.arrays import Floats
-from yaop.geometry.box_casting import box_lattices, ground_under
+from yaop.geometry.box_casting import box_lattices, ground_outlines, ground_under
 from yaop.geometry.sight import Sight
 from yaop.records.boxes import Boxes
+from yaop.records.outline_column import Outlines
 
 CAST = np.dtype(
     [
@@ -52,7 +54,8 @@ def ground_bounds(sight: Sight) -> Floats:
 def cast_boxes(sight: Sight, boxes: Boxes, view_index: int) -> tuple[Boxes, Casts]:
     """Return the boxes that show ground within `max_depth_m`, with `view_index` as their image id, and their casts.
 
-    If a box crosses a ridge line, only the side that fills most of it is cast.
+    If a box crosses a ridge line, only the side that fills most of it is cast. The boxes that are
+    returned are still in pixels, but their outlines are in degrees.
     """
     casts, camera, xyxy = np.zeros(len(boxes), CAST), sight.camera, boxes.xyxy
     if not len(boxes):
@@ -66,6 +69,11 @@ def cast_boxes(sight: Sight, boxes: Boxes, view_index: int) -> tuple[Boxes, Cast
     casts["depths_m"] = np.column_stack([near - margin, far + margin])
     casts["envelope"] = envelope = _bounds(lon, lat)
     casts["corners"] = _bounds(ground.lon[diagonal], ground.lat[diagonal])
+    if (outlined := boxes.has_outline).any():
+        shapes = np.full(len(boxes), None)
+        shapes[outlined] = ground_outlines(sight, boxes[outlined].shapes.tolist())
+        envelope[outlined], boxes = shapely.bounds(shapes[outlined]), replace(boxes, outline=Outlines.of_shapes(shapes))
+        casts["envelope"] = envelope
     kept = (near < max_depth_m(sight)) & (envelope[:, 2:] > envelope[:, :2]).all(axis=1)
     return replace(boxes, image_id=np.full(len(boxes), view_index))[kept], casts[kept]
 

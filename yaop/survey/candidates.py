@@ -1,13 +1,11 @@
-"""Fusing the boxes of many views into one candidate for each landslide."""
+"""Fusing the detections of many views into one candidate for each landslide."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 import numpy as np
 import shapely
 
-from yaop.arrays import Ints
 from yaop.capture.camera_settings import MULTI
 from yaop.fusion.clustering import Clusters, cluster_boxes
 from yaop.fusion.wbf import fused_confidence
@@ -15,9 +13,12 @@ from yaop.geometry.box_math import area
 from yaop.progress import track
 from yaop.survey.agreed_outline import agreed_outline
 from yaop.survey.association import associate, boxed_separately, priority
-from yaop.survey.evidence import Evidence
+from yaop.survey.evidence import Candidate, Evidence
+from yaop.survey.outline_fusion import fuse_outlines
+from yaop.survey.trimming import without_overlaps
 
 Fusion = Literal["ground", "paper"]
+Trimmer = Callable[[Iterable[Candidate]], list[Candidate]]
 
 _PAPER_IOU = 0.5
 """The IoU at which the OMV-HDL paper fuses boxes."""
@@ -25,22 +26,8 @@ _DUPLICATE_OVERLAP = 0.5
 """Two outlines that share more than this fraction of their area are taken to be one landslide."""
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A suspected landslide after fusion. Its outline is in degrees."""
-
-    outline: shapely.Polygon
-    confidence: float
-    best: int
-    """The row of the box that shows it best."""
-    seen_in: Ints
-    """The views that gave it a box."""
-    views_able: int
-    """The number of views that could have seen it."""
-
-
 def _without_duplicates(evidence: Evidence, found: list[Candidate]) -> list[Candidate]:
-    """Drop the less confident of two overlapping candidates. `found` must be sorted by falling confidence.
+    """Drop the later of two candidates that mostly overlap.
 
     Overlap is measured over the smaller outline, or by IoU if the views box the two separately.
     """
@@ -62,8 +49,8 @@ def _by_confidence(found: list[Candidate]) -> list[Candidate]:
     return sorted(found, key=lambda each: (-each.confidence, each.best))
 
 
-def fuse_on_ground(evidence: Evidence, min_score: float) -> list[Candidate]:
-    """Return the candidates whose mean confidence, over the views that could see them, reaches `min_score`."""
+def _fuse_boxes(evidence: Evidence, min_score: float) -> list[Candidate]:
+    """Fuse the boxes that have no outline. The confidence is the mean over the views that could see the landslide."""
     found = []
     for rows in track(associate(evidence, min_score), "Fusing"):
         if (agreed := agreed_outline(evidence, rows, min_score)) is None:
@@ -77,7 +64,19 @@ def fuse_on_ground(evidence: Evidence, min_score: float) -> list[Candidate]:
         if (confidence := float(fused_confidence(cluster, own.score, able, votes)[0])) >= min_score:
             best = rows[np.argmax(priority(evidence, rows) * area(own.xyxy) ** 0.25 * votes)]
             found.append(Candidate(outline, confidence, int(best), own.image_id[votes], able))
-    return _without_duplicates(evidence, _by_confidence(found))
+    return found
+
+
+def fuse_on_ground(evidence: Evidence, min_score: float, on_data: Trimmer = list) -> list[Candidate]:
+    """Return the candidates whose confidence reaches `min_score`, the most confident first. No two overlap.
+
+    `on_data` cuts candidates to the ground that has data. That comes first, so that none is lost to a gap's box.
+    """
+    outlined = evidence.boxes.has_outline
+    found = _by_confidence(on_data(fuse_outlines(evidence, min_score))) if outlined.any() else []
+    if not outlined.all():
+        found = _without_duplicates(evidence, found + _by_confidence(on_data(_fuse_boxes(evidence, min_score))))
+    return without_overlaps(_by_confidence(found))
 
 
 def fuse_as_paper(evidence: Evidence, min_score: float) -> list[Candidate]:

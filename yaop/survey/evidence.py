@@ -7,6 +7,7 @@ from math import cos, hypot, radians
 
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Bools, Floats, Ints
 from yaop.geometry.frame import LocalFrame
@@ -20,7 +21,7 @@ SIDE = 24
 """A patch has this many points along each side, so an outline is accurate to about 5% of a landslide's size."""
 _FRACTIONS = (np.arange(SIDE) - 0.5) / (SIDE - 2)
 """The positions of a patch's points as fractions of its bounds. The first and last lie just outside them."""
-_DEGREE_M = 111_200
+DEGREE_M = 111_200
 """The approximate length of a degree of latitude."""
 _FAR_SIDES = np.array([-1e6, -1e6, 1e6, 1e6])
 """Pixel positions far outside any image. They replace the sides of a box that touch the image's edge."""
@@ -40,8 +41,22 @@ class Patch:
     """The diagonal of one cell."""
 
 
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A suspected landslide after fusion. Its outline is in degrees."""
+
+    outline: BaseGeometry
+    confidence: float
+    best: int
+    """The row of the detection that shows it best."""
+    seen_in: Ints
+    """The views that found it."""
+    views_able: int
+    """The number of views that could have seen it."""
+
+
 class Evidence:
-    """The surveyed views, their `ground_bounds`, and the boxes found in them. A box's image id is its view's index."""
+    """The surveyed views, their `ground_bounds`, and the boxes found in them, as `cast_boxes` returns them."""
 
     def __init__(self, surface: Surface, views: Sequence[View], bounds: Floats, boxes: Boxes, casts: Casts) -> None:
         self.surface, self.views, self.bounds, self.boxes, self.casts = surface, views, bounds, boxes, casts
@@ -65,14 +80,21 @@ class Evidence:
         envelopes = self.casts["envelope"][rows]
         return np.concatenate([envelopes[:, :2].min(axis=0), envelopes[:, 2:].max(axis=0)])
 
+    def ground_points(self, lon: Floats, lat: Floats) -> Floats:
+        """Return points on the terrain as `project` takes them. They are NaN where the terrain has no data."""
+        return _FRAME.to_local(lon, lat, self.surface.heights(lon, lat) if self.surface.has_relief else 0.0)
+
+    def views_of(self, bounds: Floats) -> Ints:
+        """Return the views whose ground overlaps these bounds."""
+        return np.sort(self._tree.query(shapely.box(*bounds.tolist())))
+
     def patch(self, bounds: Floats) -> Patch:
         """Return a patch that reaches half a step beyond these bounds."""
         lon, lat = (bounds[:2] + _FRACTIONS[:, None] * (bounds[2:] - bounds[:2])).T
-        heights = self.surface.heights(lon, lat[:, None]) if self.surface.has_relief else 0.0
-        step_m = _DEGREE_M * hypot((lon[1] - lon[0]) * cos(radians(lat[0])), lat[1] - lat[0])
-        return Patch(lon, lat, _FRAME.to_local(lon, lat[:, None], heights).reshape(-1, 3), step_m)
+        step_m = DEGREE_M * hypot((lon[1] - lon[0]) * cos(radians(lat[0])), lat[1] - lat[0])
+        return Patch(lon, lat, self.ground_points(lon, lat[:, None]).reshape(-1, 3), step_m)
 
-    def _project(self, view: int, points: Floats) -> tuple[Floats, Floats, Bools]:
+    def project(self, view: int, points: Floats) -> tuple[Floats, Floats, Bools]:
         """Return the pixel positions and depths of points in a view, and which of the points it sees."""
         sight = self.sight(view)
         local = sight.camera.frame.from_frame(_FRAME, points)
@@ -85,7 +107,7 @@ class Evidence:
     def margins_m(self, row: int, patch: Patch) -> Floats:
         """Return how far inside a box each point is: negative if outside, and NaN if hidden or beyond a ridge."""
         cast, view = self.casts[row], int(self.boxes.image_id[row])
-        pixels, depths, seen = self._project(view, patch.points)
+        pixels, depths, seen = self.project(view, patch.points)
         x1, y1, x2, y2 = np.where(cast["at_edge"], _FAR_SIDES, self.boxes.xyxy[row]).tolist()
         (x, y), (near, far) = pixels.T, cast["depths_m"]
         inside = np.minimum(np.minimum(x - x1, x2 - x), np.minimum(y - y1, y2 - y))
@@ -94,7 +116,7 @@ class Evidence:
 
     def visible_fractions(self, bounds: Floats, points: Floats) -> Iterator[tuple[int, float]]:
         """Yield each view that overlaps these bounds, nearest first, with the fraction of the points that it sees."""
-        views = np.sort(self._tree.query(shapely.box(*bounds.tolist())))
+        views = self.views_of(bounds)
         apart = np.abs(self.bounds[views] - bounds).max(axis=1)
         for view in views[np.argsort(apart, kind="stable")].tolist():
-            yield view, np.count_nonzero(self._project(view, points)[2]) / len(points)
+            yield view, np.count_nonzero(self.project(view, points)[2]) / len(points)

@@ -14,22 +14,16 @@ from yaop.geometry.ground_area import area_m2
 from yaop.metrics.bootstrap import Interval
 from yaop.metrics.box_pairs import Pairs
 from yaop.metrics.matcher import match
-from yaop.metrics.precision_recall import rates
+from yaop.metrics.precision_recall import Counts
 
 MATCH_IOU = 0.5
 """A finding matches a site if their bounding boxes have this IoU, the usual threshold for detectors."""
 
 
 @dataclass(frozen=True)
-class MatchScores:
+class MatchScores(Counts):
     """The scores of findings that were matched one to one with mapped landslides."""
 
-    tp: int
-    fp: int
-    fn: int
-    precision: float
-    recall: float
-    f1: float
     false_alarms_per_km2: float
     intervals: dict[str, Interval]
     """Jeffreys' 95% intervals of precision and recall. They assume that landslides are independent."""
@@ -57,6 +51,7 @@ class InventoryMatcher:
     """Scores findings against sites on the mapped ground. Outlines are in degrees, and are placed by their centroids.
 
     `counted` marks the sites that are scored, and `seen` those that are not because the model was trained there.
+    `learnt` marks every site that touches the model's ground.
     """
 
     def __init__(self, sites: Sequence[BaseGeometry], mapped: BaseGeometry, seen: BaseGeometry | None = None) -> None:
@@ -65,8 +60,8 @@ class InventoryMatcher:
         self.area_km2 = area_m2(self.mapped) / 1e6
         self.seen_km2 = max(area_m2(mapped) / 1e6 - self.area_km2, 0.0)
         shapely.prepare([mapped, self.mapped, seen])
-        inside, learnt = _inside(mapped, self.sites), np.asarray(shapely.intersects(seen, self.sites), bool)
-        self.counted, self.seen, self._tree = inside & ~learnt, inside & learnt, shapely.STRtree(self.sites)
+        inside, self.learnt = _inside(mapped, self.sites), np.asarray(shapely.intersects(seen, self.sites), bool)
+        self.counted, self.seen, self._tree = inside & ~self.learnt, inside & self.learnt, shapely.STRtree(self.sites)
 
     def _pairs(self, found: np.ndarray, any_overlap: bool) -> Pairs:
         finding, site = self._tree.query(found, "intersects" if any_overlap else None)
@@ -92,6 +87,5 @@ class InventoryMatcher:
     def scores(self, matches: InventoryMatches) -> MatchScores:
         """Count the matches, and compute precision, recall and F1."""
         tp, fp, fn = (int(mask.sum()) for mask in (matches.hit, matches.false_alarm, matches.missed))
-        precision, recall, f1 = (float(rates(tp, fp, fn)[name]) for name in ("precision", "recall", "f1"))
         intervals = {"precision": _interval(tp, fp), "recall": _interval(tp, fn)}
-        return MatchScores(tp, fp, fn, precision, recall, f1, fp / self.area_km2, intervals)
+        return MatchScores(**vars(Counts.of(tp, fp, fn)), false_alarms_per_km2=fp / self.area_km2, intervals=intervals)

@@ -6,8 +6,8 @@ import numpy as np
 import shapely
 
 from yaop.metrics.precision_recall import best_f1_threshold
-from yaop.survey.candidates import Candidate
-from yaop.survey.evidence import Evidence
+from yaop.survey.area_scores import assess_area
+from yaop.survey.evidence import Candidate, Evidence
 from yaop.survey.inventory_matching import InventoryMatcher, InventoryMatches, MatchScores
 from yaop.survey.survey_results import Assessment, UnscoredGround, ViewCountScores
 
@@ -69,6 +69,7 @@ def assess(
         sites=int(matcher.counted.sum()),
         by_envelope=scores,
         by_any_overlap=matcher.scores(matcher.match([each.outline for each in found], any_overlap=True)),
+        by_area=assess_area(matcher, found, min_score),
         best_min_score=best_min_score,
         gains=gains,
     )

@@ -11,11 +11,12 @@ from yaop import atomic
 from yaop.errors import InputError
 from yaop.formats.text import read_json
 from yaop.records.boxes import Boxes
+from yaop.records.outline_column import Outlines
 from yaop.survey.blocks import BlockResult
 from yaop.survey.box_casts import CAST
 from yaop.survey.input_digests import IN_MEMORY
 
-FORMAT = 1
+FORMAT = 2
 """The journal's version. Raise it when `_StoredBlock`, `_STORED_BOX` or `CAST` changes, and keep reading old ones."""
 _STORED_BOX = np.dtype([("view", "<i8"), ("xyxy", "<f8", 4), ("score", "<f8"), ("category", "<i8"), ("cast", CAST)])
 """The bytes of one box and its cast in a block's file."""
@@ -36,19 +37,26 @@ class _StoredBlock(msgspec.Struct):
     sightings: bytes
     ground: bytes
     backdrop: bytes | None
+    outlines: list[bytes | None] | None = None
+    """The WKB of each box's outline on the ground. Format 1 has none."""
 
 
 def _encode(result: BlockResult) -> bytes:
     boxes = result.boxes
     rows = np.rec.fromarrays([boxes.image_id, boxes.xyxy, boxes.score, boxes.category_id, result.casts], _STORED_BOX)
-    stored = _StoredBlock(result.drawn, result.bounds.tobytes(), rows.tobytes(), result.ground, result.backdrop)
-    return msgspec.msgpack.encode(stored)
+    outlines = None if boxes.outline is None else boxes.outline.stored.tolist()
+    return msgspec.msgpack.encode(
+        _StoredBlock(result.drawn, result.bounds.tobytes(), rows.tobytes(), result.ground, result.backdrop, outlines)
+    )
 
 
 def _decode(data: bytes) -> BlockResult:
     stored = msgspec.msgpack.decode(data, type=_StoredBlock)
     rows, bounds = np.frombuffer(stored.sightings, _STORED_BOX), np.frombuffer(stored.bounds).reshape(-1, 4)
-    boxes = Boxes.of(rows["xyxy"], image_id=rows["view"], category_id=rows["category"], score=rows["score"])
+    outline = None if stored.outlines is None else Outlines.of_stored(stored.outlines)
+    boxes = Boxes.of(
+        rows["xyxy"], image_id=rows["view"], category_id=rows["category"], score=rows["score"], outline=outline
+    )
     return BlockResult(stored.drawn, bounds, boxes, rows["cast"], stored.ground, stored.backdrop)
 
 

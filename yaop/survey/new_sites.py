@@ -63,13 +63,11 @@ def add_as_sites(
     dataset: str | os.PathLike[str],
     findings: Sequence[SurveyFinding],
     *,
-    outlined_by: str | None = None,
     credit: str | None = None,
 ) -> int:
     """Add findings as sites, with proposed labels in every view, and return how many were added.
 
-    `outlined_by` is the model's name if it drew the outlines, and None if they were made from its boxes. `credit` is
-    that of the imagery in the findings' pictures.
+    `credit` is that of the imagery in the findings' pictures.
 
     A finding that repeats an untouched one of an earlier survey updates that site, which keeps its id and name. A
     finding on any other site is left out, even if that site was rejected.
@@ -86,7 +84,11 @@ def add_as_sites(
                 slope_deg=finding.slope_deg,
                 aspect_deg=finding.aspect_deg,
             )
-            shape = {"geometry": to_wkb(finding.outline), "outlined_by": outlined_by, "category": finding.category}
+            shape = {
+                "geometry": to_wkb(finding.outline),
+                "outlined_by": finding.outlined_by,
+                "category": finding.category,
+            }
             return replace(
                 site, **shape, material=site.material or finding.material, score=finding.confidence, finding=facts
             )

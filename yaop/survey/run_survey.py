@@ -23,9 +23,9 @@ from yaop.records.rows import Material
 from yaop.survey.block_results import join_results, store_results
 from yaop.survey.block_search import Searcher
 from yaop.survey.blocks import split_into_blocks
-from yaop.survey.candidates import FUSIONS, Candidate, Fusion
+from yaop.survey.candidates import FUSIONS, Fusion, fuse_on_ground
 from yaop.survey.dask_cluster import search_on_cluster
-from yaop.survey.evidence import Evidence
+from yaop.survey.evidence import Candidate, Evidence
 from yaop.survey.gis_files import write_files
 from yaop.survey.input_digests import digest, input_digests, same_imagery
 from yaop.survey.inventory_matching import InventoryMatcher
@@ -36,13 +36,17 @@ from yaop.survey.map_page import write_map
 from yaop.survey.new_sites import add_as_sites
 from yaop.survey.survey_findings import describe_candidates
 from yaop.survey.survey_results import Survey
+from yaop.survey.trimming import on_data
 from yaop.survey.view_layout import CameraOptions, lay_out
 from yaop.survey.view_sources import open_views
 
 PathLike = str | os.PathLike[str]
 
 _THRESHOLD_FRACTION = 0.6
-"""The survey's threshold as a fraction of the model's. It is lower because views that miss a landslide count as 0."""
+"""With boxes, the survey's threshold is this fraction of the model's, because views that miss lower a mean.
+
+Outlines are fused by a median, which needs no such allowance.
+"""
 
 
 def _require_choices(min_score: float | None, fusion: str, material: str | None) -> None:
@@ -54,7 +58,7 @@ def _require_choices(min_score: float | None, fusion: str, material: str | None)
         raise InputError(f'--material is "{material}", but must be soil or rock.')
 
 
-def _threshold(min_score: float | None, fusion: Fusion, searcher: Searcher) -> float:
+def _threshold(min_score: float | None, fusion: Fusion, searcher: Searcher, evidence: Evidence) -> float:
     if (asked := searcher.min_score if min_score is None else min_score) < searcher.min_box_score:
         log.warning(
             f"the threshold is {asked:g}, but boxes below {searcher.min_box_score:g} are always dropped. "
@@ -62,7 +66,8 @@ def _threshold(min_score: float | None, fusion: Fusion, searcher: Searcher) -> f
         )
     if min_score is not None:
         return min_score
-    return round(searcher.min_score * _THRESHOLD_FRACTION, 4) if fusion == "ground" else searcher.min_score
+    by_mean = fusion == "ground" and not evidence.boxes.has_outline.any()
+    return round(searcher.min_score * _THRESHOLD_FRACTION, 4) if by_mean else searcher.min_score
 
 
 @closing_rasters()
@@ -124,7 +129,7 @@ def run_survey(
     cameras = CameraOptions(views, range_m, size, fov_deg, overlap)
     region, planned = lay_out(job, source, None if area is None else read_area(area), cameras)
     blocks, searcher = split_into_blocks(region, planned), Searcher(job, source)
-    inputs, threshold = input_digests(job, searcher, blocks), _threshold(min_score, fusion, searcher)
+    inputs = input_digests(job, searcher, blocks)
 
     with open_journal(Path(output), inputs, partial(same_imagery, source, blocks), restart=restart) as journal:
         to_do = [block for block in blocks if block.name not in journal.results]
@@ -144,9 +149,12 @@ def run_survey(
         # A landslide in a hole is still reported if the views of a neighbouring block show it.
         wanted = shapely.union_all([results.ground, *(shapely.box(*hole.bounds) & region for hole in holes)])
         shapely.prepare(wanted)
+        threshold = _threshold(min_score, fusion, searcher, evidence)
 
         def fuse(seen: Evidence) -> list[Candidate]:
-            return [each for each in FUSIONS[fusion](seen, threshold) if wanted.intersects(each.outline)]
+            trim = partial(on_data, evidence=seen, with_data=results.with_data, source=source)
+            fused = fuse_on_ground(seen, threshold, trim) if fusion == "ground" else FUSIONS[fusion](seen, threshold)
+            return [each for each in fused if wanted.intersects(each.outline)]
 
         found = fuse(evidence)
         left_out = assessment = scores = scored = None
@@ -160,7 +168,7 @@ def run_survey(
             if not left_out.no_score:
                 assessment, matches = assess(matcher, found, evidence, fuse, threshold)
                 scores, scored = assessment.by_envelope, (matcher, matches)
-        findings = describe_candidates(found, evidence, source, searcher.detector.classes, material)
+        findings = describe_candidates(found, evidence, source, searcher.detector, material)
         survey = Survey(
             folder=Path(output),
             model=searcher.detector.name,
@@ -177,9 +185,10 @@ def run_survey(
             precision=scores.precision if scores else None,
             recall=scores.recall if scores else None,
             false_alarms_per_km2=scores.false_alarms_per_km2 if scores else None,
+            area=assessment.by_area.scores if assessment and assessment.by_area else None,
             assessment=assessment,
             left_out=left_out,
-            new_sites=None if into is None else add_as_sites(into, findings),
+            new_sites=None if into is None else add_as_sites(into, findings, credit=source.credit),
             findings=findings,
         )
         write_files(survey, results.ground)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from yaop.errors import counted
+from yaop.survey.area_scores import AreaAssessment, AreaScores
 from yaop.survey.blocks import Hole
 from yaop.survey.inventory_matching import MatchScores
 from yaop.survey.monitoring import NOTICE
@@ -29,6 +30,8 @@ class Assessment:
     """The number of the inventory's sites on ground that was mapped and surveyed, and not used in training."""
     by_envelope: MatchScores
     by_any_overlap: MatchScores
+    by_area: AreaAssessment | None
+    """This is None if the inventory has only points or lines."""
     best_min_score: float | None
     """The threshold with the best F1 here, for use in other areas. Only the reported findings are considered."""
     gains: list[ViewCountScores]
@@ -100,6 +103,7 @@ class Survey:
     precision: float | None
     recall: float | None
     false_alarms_per_km2: float | None
+    area: AreaScores | None
     assessment: Assessment | None
     left_out: UnscoredGround | None
     new_sites: int | None

@@ -24,6 +24,9 @@ from yaop.records.rows import View
 from yaop.survey.job import SurveyJob
 from yaop.survey.view_sources import CapturedFrames, RenderedViews, ViewSource
 
+_OUTLINE_OVERLAP = 0.1
+"""Outlines are joined from frame to frame, so frames need only overlap by the rim in which a network sees badly."""
+
 
 @dataclass(frozen=True)
 class CameraOptions:
@@ -90,7 +93,11 @@ def _plan_grid(
         usual.fov_deg if asked.fov_deg is None else float(asked.fov_deg),
         *parse_size(asked.size or (usual.width_px, usual.height_px)),
     )
-    plan, spacing = grid_plan(area, settings, kinds, asked.overlap)
+    overlap, networks = asked.overlap, _networks(job.model)
+    # Frames shrink on ground that is higher than their target, so only those on level ground may overlap less.
+    if overlap is None and networks and all(info.outlining for info in networks) and not surface.has_relief:
+        overlap = _OUTLINE_OVERLAP
+    plan, spacing = grid_plan(area, settings, kinds, overlap)
     log.info(
         f"Planned {counted(len(plan.views), 'view')} of {settings.width_px}×{settings.height_px} px, in cells "
         f"{spacing}. Each view covers {settings.frame_m[0]:,.0f} m across. "

@@ -4,9 +4,7 @@ import os
 
 import cv2
 import numpy as np
-import rasterio.features
 import shapely
-from affine import Affine
 from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Bools, Floats, Pixels
@@ -29,6 +27,7 @@ from yaop.formats.rasters.raster_sources import stamp_of
 from yaop.geometry.camera import ground_sample_m
 from yaop.geometry.frame import LocalFrame
 from yaop.geometry.sight import OffTerrainError, Sight, require_relief
+from yaop.geometry.tracing import traced
 from yaop.records.rows import Colouring, View
 from yaop.survey.blocks import Block, Bounds
 from yaop.survey.job import SurveyJob
@@ -36,7 +35,7 @@ from yaop.survey.job import SurveyJob
 _MIN_COVERAGE = 0.02
 """A view is used if this fraction of it has data. It is low, because the imagery's edge has landslides too."""
 _MASK_PX = 256
-"""The side of the raster on which a block's ground is tested for data."""
+"""The side of the raster on which a block's terrain is tested for data."""
 _MAX_RENDER_PX = 2048
 """A block's imagery for the map is rendered at most this large before it is reduced."""
 
@@ -45,9 +44,8 @@ def _outline_of(mask: Bools, bounds: Bounds) -> BaseGeometry:
     if mask.all():
         return shapely.box(*bounds)
     west, south, east, north = bounds
-    grid = Affine((east - west) / mask.shape[1], 0, west, 0, (south - north) / mask.shape[0], north)
-    shapes = rasterio.features.shapes(mask.astype(np.uint8), mask, transform=grid)
-    return shapely.union_all([shapely.geometry.shape(shape) for shape, _ in shapes])
+    cell = np.array([(east - west) / mask.shape[1], (south - north) / mask.shape[0]])
+    return shapely.transform(traced(mask), lambda pixels: (west, north) + pixels * cell)
 
 
 def _training_colourings(job: SurveyJob) -> tuple[str, tuple[Colouring | None, ...]]:
@@ -99,13 +97,13 @@ class RenderedViews:
         camera = CameraSettings(max(float(half_east_m), 5), 90, width_px, height_px).views("", "", lon, lat, [ORTHO])[0]
         if isinstance(drawing := self._renderer.flattened().draw(camera, min_coverage=0), str):
             return shapely.Polygon(), None
-        fractions = (np.arange(_MASK_PX) + 0.5) / _MASK_PX
-        has_data = (
-            drawing.rgba[np.ix_((fractions * height_px).astype(int), (fractions * width_px).astype(int))][..., 3] > 127
-        )
+        # The median fills single pixels that have no data, which would otherwise be holes in the findings.
+        has_data = cv2.medianBlur(np.ascontiguousarray(drawing.rgba[..., 3]), 3) > 127
         if self.surface.has_relief:
+            fractions = (np.arange(_MASK_PX) + 0.5) / _MASK_PX
             places = np.meshgrid(west + fractions * (east - west), north - fractions * (north - south))
-            has_data &= np.isfinite(self.surface.heights(*places, cell_m=float(half_east_m) / _MASK_PX))
+            known = np.isfinite(self.surface.heights(*places, cell_m=float(half_east_m) / _MASK_PX))
+            has_data &= cv2.resize(known.view(np.uint8), (width_px, height_px), interpolation=cv2.INTER_NEAREST) > 0
         ground = _outline_of(has_data, block.bounds)
         if len(drawn) < len(block.views):
             ground &= shapely.union_all(shapely.box(*bounds.T))
