@@ -2,6 +2,8 @@ import csv
 import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,7 +80,9 @@ def test_every_file_holds_the_same_findings(surveyed):
     folder, ids = surveyed[0].folder, sorted(finding.site_id for finding in surveyed[0].findings)
     for suffix in ("geojson", "gpkg", "kml", "csv"):
         assert [site.id for site in read_sites(folder / f"landslides.{suffix}")] == ids
-    assert "screening aid" in pyogrio.read_info(folder / "landslides.gpkg")["layer_metadata"]["DESCRIPTION"]
+    assert (
+        "screening aid" in pyogrio.read_info(folder / "landslides.gpkg", "landslides")["layer_metadata"]["DESCRIPTION"]
+    )
     rows = list(csv.DictReader((folder / "landslides.csv").read_text(encoding="utf-8-sig").splitlines()))
     assert all(row["material"] == "unknown" and "material is unknown" in row["monitoring"] for row in rows)
     kml = etree.parse(folder / "landslides.kml")
@@ -96,7 +100,7 @@ def test_the_map_works_offline(surveyed, browser):
 
 def test_no_findings_still_make_every_file(cli, again, tmp_path):
     assert cli(*again, "--min-score", 0.95, "--into", tmp_path / "dataset", "--json").json["recall"] == 0
-    assert pyogrio.read_info(tmp_path / "out/landslides.gpkg")["features"] == 0
+    assert pyogrio.read_info(tmp_path / "out/landslides.gpkg", "landslides")["features"] == 0
     assert not list((tmp_path / "out/landslides_files").iterdir())
 
 
@@ -224,7 +228,7 @@ def test_a_class_name_stays_text_and_tells_the_material_before_the_option_does(t
     assert finding.columns["monitoring"].startswith(plan)
     page, kml, table = ((tmp_path / "out" / file).read_text(encoding="utf-8") for file in TEXT_FILES)
     assert "<script>../CON" not in page and "<script>" not in kml and ",=" not in table
-    assert pyogrio.raw.read(tmp_path / "out/landslides.gpkg", columns=["class"])[3][0].tolist() == [name]
+    assert pyogrio.raw.read(tmp_path / "out/landslides.gpkg", "landslides", columns=["class"])[3][0].tolist() == [name]
 
 
 def test_captured_frames_are_surveyed_and_findings_enter_as_unverified_sites(cli, tmp_path):
@@ -270,3 +274,15 @@ def test_views_are_by_default_like_those_that_the_model_learnt_from(tmp_path):
 
 def test_a_folder_of_other_files_is_left_alone(cli, tmp_path):
     assert "is not a survey" in cli(*arguments(MODEL, tmp_path, write_ground(tmp_path, [], None, half_m=200))).err
+
+
+def test_the_geopackage_has_a_default_style_that_draws_every_finding_once(surveyed):
+    """The first query is the one by which QGIS finds a layer's style."""
+    with closing(sqlite3.connect(surveyed[0].folder / "landslides.gpkg")) as database:
+        ((qml,),) = database.execute(
+            "SELECT styleQML FROM layer_styles WHERE f_table_schema='' AND f_table_name='landslides'"
+            " AND f_geometry_column='geom' AND useAsDefault"
+        )
+        conditions = etree.fromstring(qml).xpath("//rule/@filter")
+        drawn = [row for each in conditions for row in database.execute(f"SELECT site_id FROM landslides WHERE {each}")]
+    assert sorted(drawn) == sorted((finding.site_id,) for finding in surveyed[0].findings)

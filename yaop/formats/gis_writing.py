@@ -1,7 +1,7 @@
 """Writing shapes in WGS 84 with their attributes, as a GeoPackage or as GeoJSON."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from yaop import atomic
+from yaop.formats.qgis_styles import StyleRule, with_style
 
 Features = list[tuple[BaseGeometry, dict[str, Any]]]
 """Shapes in longitude and latitude, each with its value for every column."""
@@ -27,8 +28,19 @@ def write_geojson(path: Path, features: Features, **members: object) -> None:
     atomic.write_bytes(path, msgspec.json.encode({"type": "FeatureCollection", **members, "features": encoded}))
 
 
-def write_geopackage(path: Path, features: Features, columns: Mapping[str, type], *, layer: str, notice: str) -> None:
-    """Write one layer. `columns` gives each column's NumPy type, which is `object` for text. Any value may be None."""
+def write_geopackage(
+    path: Path,
+    features: Features,
+    columns: Mapping[str, type],
+    *,
+    layer: str,
+    notice: str,
+    style: Sequence[StyleRule] = (),
+) -> None:
+    """Write one layer. `columns` gives each column's NumPy type, which is `object` for text. Any value may be None.
+
+    With a `style`, QGIS opens the layer's polygons in its colours.
+    """
     shapes = np.array([shape for shape, _ in features], object)
     is_point = shapely.get_dimensions(shapes) == 0
     values = [[row[name] for _, row in features] for name in columns]
@@ -50,4 +62,4 @@ def write_geopackage(path: Path, features: Features, columns: Mapping[str, type]
         crs="EPSG:4326",
         layer_options={"DESCRIPTION": notice},
     )
-    atomic.write_bytes(path, file.getvalue())
+    atomic.write_bytes(path, with_style(file.getvalue(), style) if style else file.getvalue())

@@ -12,6 +12,7 @@ from yaop import atomic
 from yaop.errors import counted
 from yaop.formats.gis_writing import Features, write_geojson, write_geopackage
 from yaop.formats.kml import Placemark, write_placemarks
+from yaop.formats.qgis_styles import StyleRule
 from yaop.formats.sheets import write_csv
 from yaop.survey.monitoring import PLANS
 from yaop.survey.survey_results import Survey
@@ -22,6 +23,11 @@ _COLUMNS: dict[str, type] = {
     **dict.fromkeys(("views_seen", "views_able"), np.int32),
     **dict.fromkeys(("status", "material", "monitoring", "seen_in"), object),
 }
+_STYLE = (
+    StyleRule("Unverified, confidence 0.75 or more", '"confidence" >= 0.75', "#e6191e"),
+    StyleRule("Unverified, confidence 0.5 to 0.75", '"confidence" >= 0.5 AND "confidence" < 0.75', "#ff8c00"),
+    StyleRule("Unverified, confidence under 0.5", '"confidence" < 0.5', "#ffe600"),
+)
 _OWN_PICTURE = re.compile(r"[0-9a-f]{16}\.jpg")
 """The names of the pictures beside the KML file. Only such files are removed when a survey is run again."""
 
@@ -59,7 +65,7 @@ def write_files(survey: Survey, ground: BaseGeometry) -> None:
     ]
     write_geojson(folder / "landslides.geojson", features, description=notice, synthetic=survey.synthetic)
     write_geojson(folder / "coverage.geojson", coverage)
-    write_geopackage(folder / "landslides.gpkg", features, _COLUMNS, layer="landslides", notice=notice)
+    write_geopackage(folder / "landslides.gpkg", features, _COLUMNS, layer="landslides", notice=notice, style=_STYLE)
     write_csv(folder / "landslides.csv", list(_COLUMNS), ([row[name] for name in _COLUMNS] for _, row in features))
     _write_kml(folder / "landslides.kml", survey, features)
     summary = msgspec.json.encode({name: value for name, value in survey.summary.items() if name != "folder"})
