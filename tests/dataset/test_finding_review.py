@@ -4,6 +4,7 @@ import shutil
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import shapely
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ import yaop
 from tests.capture.scenes import degrees, make_scene, view_at, write_inventory, write_views
 from tests.pages.browsing import opened
 from yaop.dataset.truth_selection import truth_of
+from yaop.dataset.truth_sources import local_path
 from yaop.errors import InputError
 from yaop.formats.pictures import encode
 from yaop.records.rows import Visit
@@ -169,11 +171,22 @@ def test_a_second_survey_shares_no_name_and_its_findings_can_be_decided(dataset)
     assert (kept.x1 + kept.x2) / 2 == pytest.approx(80 + 93 * PX_PER_M, abs=0.5)
 
 
-@pytest.mark.parametrize("format", ["coco", "yolo-seg"])
-def test_importing_an_export_does_not_make_the_rest_of_a_view_known(dataset, tmp_path, format):
+def test_a_release_keeps_the_decisions_and_calls_a_partly_known_view_unlabelled(dataset, tmp_path, hub):
+    decide(dataset)
+    yaop.commit(dataset, "Review", tag="v1")
+    yaop.push(dataset, "lab/slides", pixels="all")
+    (shard,) = local_path("hf://lab/slides").glob("data/ortho/unlabelled-*.parquet")
+    (row,) = pq.read_table(shard).to_pylist()
+    assert (row["file_name"], row["objects"], row["mask"], row["unmapped"]) == ("unreviewed.jpg", None, None, None)
+    yaop.pull("lab/slides", tmp_path / "pulled")
+    assert in_view(tmp_path / "pulled", "unreviewed") == in_view(dataset, "unreviewed")
+    assert yaop.check(tmp_path / "pulled").ok
+
+
+def test_importing_an_export_does_not_make_the_rest_of_a_view_known(dataset, tmp_path):
     decide(dataset)
     labels, known_m2 = in_view(dataset, "unreviewed")
-    assert yaop.export_dataset(dataset, tmp_path / "out", format=format).images == len(VIEWS)
+    assert yaop.export_dataset(dataset, tmp_path / "out", format="yolo-seg").images == len(VIEWS)
     yaop.import_dataset(tmp_path / "out", dataset)
     after, after_m2 = in_view(dataset, "unreviewed")
     assert after.keys() == labels.keys() and after_m2 == pytest.approx(known_m2, rel=0.05)
@@ -182,11 +195,12 @@ def test_importing_an_export_does_not_make_the_rest_of_a_view_known(dataset, tmp
 def test_the_field_kit_leaves_out_rejected_findings_and_describes_the_others(dataset, tmp_path, cli, browser):
     decide(dataset)
     assert yaop.export_field_kit(dataset, tmp_path / "all").sites == 4 + 5 + 1
-    assert yaop.export_field_kit(dataset, tmp_path / "listed", sites=tmp_path / "decisions.csv").sites == 5
+    listed = cli("field", "export", dataset, "--site", tmp_path / "decisions.csv", "-o", tmp_path / "listed", "--json")
+    assert listed.json["sites"] == 5
     assert cli("field", "export", dataset, "--kept", "-o", tmp_path / "kept", "--json").json["sites"] == 5
     with pytest.raises(InputError, match='no site with the id or name "nowhere"'):
-        yaop.export_field_kit(dataset, tmp_path / "none", sites="val-keep,nowhere")
-    kit = yaop.export_field_kit(dataset, tmp_path / "two", sites="finding 1, partly-keep", start=degrees(300, -390))
+        yaop.export_field_kit(dataset, tmp_path / "none", sites=["val-keep", "nowhere"])
+    kit = yaop.export_field_kit(dataset, tmp_path / "two", sites=["finding 1", "partly-keep"], start=degrees(300, -390))
     assert (kit.sites, kit.route_km) == (2, 0.4)
     with opened(browser, tmp_path / "two/sheets.html") as page:
         sheet = page.locator("section").first

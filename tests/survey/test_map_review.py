@@ -1,10 +1,17 @@
 """Reviewing findings on the map page, in Chromium."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
+import shapely
 
 import yaop
 from tests.pages.browsing import opened
 from tests.survey.scenes import red_boxes, write_ground
+from yaop.records.rows import Site
+from yaop.survey.map_page import write_map
+from yaop.survey.new_sites import add_as_sites
 
 MARKS = [(-150, 100, 20, 20), (120, -80, 40, 40), (100, 140, 30, 30)]
 
@@ -44,6 +51,38 @@ def test_keys_decide_surest_first_and_the_saved_file_applies(survey, browser, tm
     yaop.review_findings(survey.folder.parent / "dataset", tmp_path / "decisions.csv")
     sites = yaop.open_dataset(survey.folder.parent / "dataset").sites
     assert {site.id: site.decision for site in sites} == {surest: "keep", second: "reject", last: None}
+
+
+def test_the_map_skips_what_the_dataset_has_settled(survey, browser, tmp_path):
+    known, decided, waiting = survey.findings
+    with yaop.edit_dataset(tmp_path / "dataset", create=True) as edited:
+        mapped = Site(id="a", name="<b>Old", geometry=known.outline.wkb)
+        rejected = Site(id=decided.site_id, name="b", geometry=decided.outline.wkb, origin="model", decision="reject")
+        edited.sites = edited.sites.upsert([mapped, rejected])
+    add_as_sites(tmp_path / "dataset", survey.findings)
+    nothing = SimpleNamespace(backdrops=[], ground=shapely.Polygon())
+    area = shapely.union_all([one.outline for one in survey.findings])
+    write_map(replace(survey, folder=tmp_path), nothing, area, None, None, tmp_path / "dataset")
+    with opened(browser, tmp_path / "map.html") as page:
+        assert "site “<b>Old”" in page.text_content(f"#{known.site_id}")
+        page.keyboard.press("ArrowRight")
+        assert chosen(page) == waiting.site_id
+        page.keyboard.press("ArrowLeft")
+        page.keyboard.press("c")
+        with page.expect_download() as saving:
+            page.click("#save")
+        assert saving.value.path().read_text(encoding="utf-8").split() == [
+            "site_id,decision",
+            f"{decided.site_id},undecided",
+        ]
+
+
+def test_a_link_shows_the_map_on_a_phone(survey, browser):
+    page = browser.new_page(viewport={"width": 360, "height": 740})
+    page.goto(f"{(survey.folder / 'map.html').as_uri()}#{survey.findings[1].site_id}")
+    page.wait_for_function("Math.abs(document.getElementById('map').getBoundingClientRect().top) < 20")
+    assert chosen(page) == survey.findings[1].site_id
+    page.close()
 
 
 def test_the_filter_an_address_and_an_unsteady_click(survey, browser):

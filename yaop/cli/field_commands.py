@@ -21,7 +21,8 @@ def export(
     ] = "unverified",
     start: Annotated[tuple[float, float] | None, Option(metavar="LON LAT", help="Where the trip starts.")] = None,
     sites: Annotated[
-        str | None, Option(help="Visit only these sites: ids or names with commas, or a table with site_id.")
+        list[str] | None,
+        Option("--site", help="Choose by a site's id or name. May be repeated."),
     ] = None,
     kept: Annotated[bool, Option("--kept", help="Visit only the findings that were kept in review.")] = False,
     as_json: options.JsonFlag = False,
@@ -29,7 +30,7 @@ def export(
     """Write the files for a field trip: the route, a sheet for each site, and a form to fill in."""
     from yaop.curation.field.field_kit import export_field_kit
 
-    kit = export_field_kit(dataset, output, status=status, start=start, sites=sites, kept=kept)
+    kit = export_field_kit(dataset, output, status=status, start=start, sites=sites or None, kept=kept)
     route = f"The route visits {counted(kit.sites, 'site')}, and is {kit.route_km} km long in straight lines. Wrote:"
     show(kit, as_json, route, *map(str, kit.files))
 

@@ -78,11 +78,9 @@ def with_decided_ground(labels: Table[Label], images: Table[Image], decided: Tab
     stored, regions = {label.image_id: label for label in labels.where(is_region)}, []
     for image in images.where(images.has("id", by_image)):
         own, region = by_image[image.id], stored.get(image.id)
-        if not image.reviewed:
-            unknown = shapely.box(0, 0, image.width_px, image.height_px)
-        elif region:
-            unknown = shapely.from_wkb(region.outline)
-        else:
+        frame = shapely.box(0, 0, image.width_px, image.height_px)
+        unknown = shapely.from_wkb(region.outline if region else None) if image.reviewed else frame
+        if unknown is None:
             continue
         known = [shapely.from_wkb(one.outline) or shapely.box(one.x1, one.y1, one.x2, one.y2) for one in own]
         if (rest := areas_of(unknown - shapely.union_all(known))).area:

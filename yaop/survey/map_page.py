@@ -1,5 +1,6 @@
 """`map.html`, which shows the findings over the imagery for review, and works without a network."""
 
+import os
 from itertools import zip_longest
 
 import numpy as np
@@ -8,6 +9,8 @@ from shapely.geometry.base import BaseGeometry
 
 from yaop import atomic
 from yaop.capture.grids import metres_per_degree
+from yaop.dataset.finding_review import sites_by_finding
+from yaop.dataset.store import open_dataset
 from yaop.pages.html import jpeg_uri, render_page, svg_path
 from yaop.records.rows import stable_id
 from yaop.survey.block_results import SearchResults
@@ -19,14 +22,27 @@ _PICTURES = 2000
 """Only this many findings, the most confident, have a picture. More would make the page too large to open."""
 
 
+def _in_dataset(dataset: str | os.PathLike[str] | None) -> tuple[dict[str, str], dict[str, str]]:
+    """Return, by the ids of findings, the dataset's decisions, and the names of its other sites on which they lie."""
+    sites = [] if dataset is None else open_dataset(dataset).sites.rows
+    own = sites_by_finding(sites)
+    lying_on = {name: site.name for site in sites for name in site.covers or () if name not in own}
+    lying_on |= {name: site.name for name, site in own.items() if site.origin != "model"}
+    return {name: site.decision for name, site in own.items() if site.decision and name not in lying_on}, lying_on
+
+
 def write_map(
     survey: Survey,
     results: SearchResults,
     area: BaseGeometry,
     credit: str | None,
     scored: tuple[InventoryMatcher, InventoryMatches] | None,
+    into: str | os.PathLike[str] | None = None,
 ) -> None:
-    """Write `map.html`. Its coordinates are metres from the north-west corner of the area."""
+    """Write `map.html`. Its coordinates are metres from the north-west corner of the area.
+
+    `into` is the dataset that the findings were added to. The review skips those that it has already settled.
+    """
     west, south, east, north = area.bounds
     corner, scale = np.array([west, north]), np.multiply(metres_per_degree(area), [1, -1])
 
@@ -46,12 +62,15 @@ def write_map(
         kinds[matches.hit], kinds[matches.false_alarm] = "hit", "false"
         sites = zip(matcher.sites[matcher.counted], matches.missed[matcher.counted], strict=True)
         inventory = [(path(site), "missed" if missed else "mapped") for site, missed in sites]
+    decisions, lying_on = _in_dataset(into)
     pictures = [finding.picture and jpeg_uri(finding.picture) for finding in survey.findings[:_PICTURES]]
     findings = [
         {
             "finding": finding,
             "path": path(finding.outline),
             "digest": stable_id(finding.outline.wkb_hex),
+            "decision": decisions.get(finding.site_id, ""),
+            "lies_on": lying_on.get(finding.site_id),
             "kind": kind,
             "picture": picture,
         }

@@ -56,7 +56,7 @@ def export_field_kit(
     if not stops and (sites is not None or kept or not source.sites.has("decision", [None]).all()):
         raise InputError(
             f"{source} has no {' or '.join(statuses)} site among those chosen, apart from any rejected findings. "
-            "Check --status, --sites and --kept, or keep some findings with `yaop dataset review`."
+            "Check --status, --site and --kept, or keep some findings with `yaop dataset review`."
         )
     if not stops:
         hint = "Choose others with --status." if len(source.sites) else "Add some with `yaop dataset add-sites`."

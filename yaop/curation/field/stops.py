@@ -15,13 +15,12 @@ from yaop.dataset.store import Dataset
 from yaop.dataset.truth_selection import latest_visits
 from yaop.errors import InputError, counted
 from yaop.formats.decision_sheets import read_site_ids
-from yaop.formats.terms import items_in
 from yaop.geometry.gcj02 import in_china, to_gcj02
 from yaop.progress import log
 from yaop.records.rows import Site, SiteStatus
 
-SitesChoice = str | os.PathLike[str] | Collection[str]
-"""Ids or names of sites, as a list or with commas between them, or a table that has the column site_id."""
+SitesChoice = str | os.PathLike[str] | Collection[str | os.PathLike[str]]
+"""One or more of these: a site's id, its name, or a CSV or XLSX file that has the column site_id."""
 
 MAX_STOPS = 10_000
 """The most sites in one field kit. It is far more than a team can visit, and bounds the time to find the route."""
@@ -58,17 +57,16 @@ def position_of(site: Site) -> tuple[float, float] | None:
 
 
 def _named_sites(dataset: Dataset, choice: SitesChoice) -> list[Site]:
-    if isinstance(choice, os.PathLike) or (isinstance(choice, str) and choice.lower().endswith((".csv", ".xlsx"))):
-        names: Collection[str] = read_site_ids(Path(choice))
-    else:
-        names = items_in(choice) if isinstance(choice, str) else choice
+    names: list[str] = []
+    for text in map(os.fspath, [choice] if isinstance(choice, str | os.PathLike) else choice):
+        names += read_site_ids(Path(text)) if text.lower().endswith((".csv", ".xlsx")) else [text]
     by_key: dict[str, list[Site]] = {}
     for site in dataset.sites:
         by_key.setdefault(site.name.casefold(), []).append(site)
     by_key |= {name.casefold(): [site] for site in dataset.sites for name in site.covers or ()}
     by_key |= {name: [site] for name, site in sites_by_finding(dataset.sites).items()}
     if unknown := [name for name in names if name.casefold() not in by_key]:
-        more = f", nor {counted(len(unknown) - 1, 'other')} of --sites" if len(unknown) > 1 else ""
+        more = f", nor {counted(len(unknown) - 1, 'other')} that were chosen" if len(unknown) > 1 else ""
         raise InputError(
             f'{dataset} has no site with the id or name "{unknown[0]}"{more}. '
             "`yaop dataset export-sites` lists the sites that it has."
@@ -104,7 +102,7 @@ def plan_stops(dataset: Dataset, sites: list[Site], start: tuple[float, float] |
     if len(wanted) > MAX_STOPS:
         raise InputError(
             f"{dataset} has {len(wanted):,} sites to visit, but a field kit holds at most {MAX_STOPS:,}. "
-            "Choose fewer with --status, --sites or --kept, or make a dataset of a smaller area."
+            "Choose fewer with --status, --site or --kept, or make a dataset of a smaller area."
         )
     placed = [pair for pair in wanted if pair[1]]
     ordered = [placed[index] for index in driving_order(np.array([position for _, position in placed]), start)]

@@ -1,10 +1,14 @@
-// The map's panning and zooming, and the review of its findings. `size` and `origin` come from map.html.
+// The map's panning and zooming, and the review of its findings. `size` and `placing` come from map.html.
 const byId = id => document.getElementById(id), map = byId("map"), list = byId("list"), box = map.viewBox.baseVal;
-const [width, height] = size, [west, north, perLon, perLat] = origin;
+const [width, height] = size, [west, north, perLon, perLat] = placing;
 const at = event => new DOMPoint(event.clientX, event.clientY).matrixTransform(map.getScreenCTM().inverse());
 const middle = of => ({x: of.x + of.width / 2, y: of.y + of.height / 2});
 const shapes = new Map([...map.querySelectorAll("[data-finding]")].map(shape => [shape.dataset.finding, shape]));
 const cards = [...list.querySelectorAll("details")];
+const isKnown = card => "known" in card.dataset;
+const isWaiting = card => !card.hidden && !card.dataset.decision && !isKnown(card);
+// A decision that the dataset already has, and that was cleared here, is saved as "undecided".
+const hasRow = card => card.dataset.decision || card.dataset.applied;
 // A press that moves by no more than this many pixels is a click, because no hand holds a mouse perfectly still.
 const CLICK_PX = 6;
 let chosen = null, press = null, unsaved = false, remembers = true;
@@ -41,13 +45,14 @@ function choose(card) {
 }
 
 function report(message = "") {
-  const shown = cards.filter(card => !card.hidden);
-  const count = (among, decision) => among.filter(card => card.dataset.decision === decision).length;
-  const [kept, rejected, waiting] = [count(cards, "keep"), count(cards, "reject"), count(shown, "")];
-  byId("shown").textContent = `${Number(byId("least").value).toFixed(2)}: ${shown.length} of ${cards.length}`;
-  byId("progress").textContent = `${kept} kept, ${rejected} rejected, ${waiting} to go. ${message}`;
-  for (const id of ["keep", "reject", "clear"]) byId(id).disabled = !chosen;
-  byId("save").disabled = !kept && !rejected;
+  const hidden = cards.filter(card => card.hidden).length;
+  const count = decision => cards.filter(card => card.dataset.decision === decision).length;
+  const [kept, rejected, waiting] = [count("keep"), count("reject"), cards.filter(isWaiting).length];
+  byId("shown").textContent = Number(byId("least").value).toFixed(2);
+  byId("progress").textContent =
+    `${kept} kept, ${rejected} rejected, ${waiting} to go${hidden ? `, ${hidden} hidden` : ""}. ${message}`;
+  for (const id of ["keep", "reject", "clear"]) byId(id).disabled = !chosen || isKnown(chosen);
+  byId("save").disabled = !cards.some(hasRow);
   byId("forgets").hidden = remembers;
 }
 
@@ -73,19 +78,20 @@ function mark(card, decision) {
   card.querySelector(".decision").textContent = {keep: "✓ kept", reject: "✗ rejected"}[decision] ?? "";
 }
 function restore() {
-  for (const card of cards) mark(card, withStorage(storage => storage.getItem(storageKey(card))) ?? "");
+  for (const card of cards.filter(card => !isKnown(card))) {
+    mark(card, withStorage(storage => storage.getItem(storageKey(card))) ?? card.dataset.applied);
+  }
   report();
 }
 
-const isWaiting = card => !card.hidden && !card.dataset.decision;
 const decided = [];
 function setDecision(card, decision) {
   mark(card, decision);
   unsaved = true;
-  withStorage(storage => decision ? storage.setItem(storageKey(card), decision) : storage.removeItem(storageKey(card)));
+  withStorage(storage => storage.setItem(storageKey(card), decision));
 }
 function decide(decision) {
-  if (!chosen) return step(1);
+  if (!chosen || isKnown(chosen)) return step(1);
   const card = chosen;
   decided.push([card, card.dataset.decision]);
   setDecision(card, decision);
@@ -113,7 +119,7 @@ function reveal(card) {
 }
 
 function save() {
-  const rows = cards.filter(card => card.dataset.decision).map(card => `${card.id},${card.dataset.decision}\r\n`);
+  const rows = cards.filter(hasRow).map(card => `${card.id},${card.dataset.decision || "undecided"}\r\n`);
   if (!rows.length) return;
   const href = URL.createObjectURL(new Blob(["site_id,decision\r\n", ...rows], {type: "text/csv"}));
   Object.assign(document.createElement("a"), {href, download: "decisions.csv"}).click();
@@ -187,7 +193,8 @@ list.onclick = event => {
 byId("least").oninput = filter;
 // After a drag, the arrow keys go back to moving through the findings.
 byId("least").onpointerup = event => event.target.blur();
-onhashchange = followAddress;
+// The browser keeps scrolling to the address until the page has loaded.
+onhashchange = onload = followAddress;
 onstorage = restore;
 onresize = () => zoom(1, box);
 onbeforeunload = event => { if (unsaved && !remembers) event.preventDefault(); };
