@@ -140,8 +140,14 @@ def _figures(dataset: Dataset, site: Site, seen: dict[int, _Sighting]) -> list[_
 
 def _terrains(dataset: Dataset) -> list[Surface]:
     """Return the elevation models that the dataset has a copy of. A sheet's slope is not worth a download."""
-    copied = (one for one in dataset.terrains if one.blob and blob_path(dataset.root, one.blob).exists())
-    return [surface_of(dataset, terrain.id) for terrain in copied]
+    surfaces = []
+    for terrain in dataset.terrains:
+        if terrain.blob and blob_path(dataset.root, terrain.blob).exists():
+            try:
+                surfaces.append(surface_of(dataset, terrain.id))
+            except InputError as error:
+                log.warning(f"some sheets may have no slope: {error}")
+    return surfaces
 
 
 def _facts(site: Site, terrains: list[Surface]) -> list[str]:
