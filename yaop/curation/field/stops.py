@@ -58,7 +58,7 @@ def position_of(site: Site) -> tuple[float, float] | None:
 
 def _named_sites(dataset: Dataset, choice: SitesChoice) -> list[Site]:
     names: list[str] = []
-    for text in map(os.fspath, [choice] if isinstance(choice, str | os.PathLike) else choice):
+    for text in map(str, [choice] if isinstance(choice, str | os.PathLike) else choice):
         names += read_site_ids(Path(text)) if text.lower().endswith((".csv", ".xlsx")) else [text]
     by_key: dict[str, list[Site]] = {}
     for site in dataset.sites:
