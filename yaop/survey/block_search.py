@@ -47,6 +47,7 @@ class Searcher:
         self.source, self.detector, self._lock = source, load_detector(job.model, device=job.device), Lock()
         self.min_score = threshold_or_default(self.detector.min_score)
         self.min_box_score = float(np.clip(self.min_score / 2, *_WEAKEST_BOX_LIMITS))
+        self.min_outline_score = min(self.min_box_score, self.min_score)
         self.stopped = Event()
         """Setting this abandons the unfinished blocks, so that Ctrl-C does not have to wait for them."""
 
@@ -61,7 +62,8 @@ class Searcher:
             batch = [(position, *picture) for position, picture in taken if picture]
             with self._lock:
                 boxes = detect_checked(self.detector, [pixels for _, pixels, _ in batch]) if batch else Boxes.of([])
-            boxes = boxes[boxes.score >= self.min_box_score]
+            # A model's threshold for outlines may be below the lowest limit for boxes.
+            boxes = boxes[boxes.score >= np.where(boxes.has_outline, self.min_outline_score, self.min_box_score)]
             for index, (position, pixels, sight) in enumerate(batch):
                 found.append(cast_boxes(sight, _most_confident(boxes[boxes.image_id == index], pixels), len(drawn)))
                 bounds.append(ground_bounds(sight))

@@ -15,6 +15,8 @@ from yaop.progress import track
 from yaop.survey.evidence import Candidate, Evidence
 from yaop.survey.view_sources import ViewSource
 
+MAX_PICTURES = 2000
+"""Only this many findings, the most confident, get a picture. More would make the map too large to open."""
 _PICTURE_PX = 320
 """The longer side of a finding's picture, which suits the map's list, a Google Earth balloon and a field sheet."""
 _LEAST_CROP_PX = 128
@@ -23,6 +25,8 @@ _BATCH = 64
 """The views that are rendered for pictures between two updates of the progress bar."""
 _LINE_RGB = (255, 204, 0)
 """The yellow of a finding on the map."""
+_CORNERS = np.array([[0, 1], [2, 1], [2, 3], [0, 3]])
+"""The positions in a box's four numbers of the x and y of each corner."""
 
 
 def _close_up(pixels: Pixels, rings: list[Floats]) -> bytes:
@@ -38,17 +42,18 @@ def _close_up(pixels: Pixels, rings: list[Floats]) -> bytes:
     return encode(np.asarray(cv2.polylines(crop, lines, True, _LINE_RGB, 1, cv2.LINE_AA), np.uint8), ".jpg", 80)
 
 
-def _rings_px(evidence: Evidence, sight: Sight, candidate: Candidate) -> list[Floats]:
-    """Return the rings of a candidate's outline in a view, or the view's own box if the model drew no outline."""
-    if evidence.boxes.has_outline[candidate.best]:
-        points, ring = shapely.get_coordinates(
-            shapely.get_rings(shapely.get_parts(candidate.outline)), return_index=True
-        )
-        lon, lat = points.T
-        pixels = sight.camera.project(lon, lat, sight.surface.heights(lon, lat) if sight.surface.has_relief else 0)[0]
-        if (known := np.isfinite(pixels[:, 0])).any():
-            return np.split(pixels[known], np.flatnonzero(np.diff(ring[known])) + 1)
-    return [evidence.boxes.xyxy[candidate.best][[[0, 1], [2, 1], [2, 3], [0, 3]],]]
+def _rings_px(evidence: Evidence, sight: Sight, candidates: list[Candidate]) -> list[list[Floats]]:
+    """Return the rings of each candidate's outline in a view, or the view's own box if the model drew no outline."""
+    outlines = np.array([each.outline if evidence.boxes.has_outline[each.best] else None for each in candidates])
+    parts, owner = shapely.get_parts(outlines, return_index=True)
+    rings, part = shapely.get_rings(parts, return_index=True)
+    points, ring = shapely.get_coordinates(rings, return_index=True)
+    pixels = sight.to_pixels(points[:, 0], points[:, 1])
+    known, found = np.isfinite(pixels[:, 0]), [list[Floats]() for _ in candidates]
+    pixels, ends = pixels[known], np.bincount(ring[known], minlength=len(rings)).cumsum().tolist()
+    for index, start, end in zip(owner[part].tolist(), [0, *ends], ends, strict=False):
+        found[index] += [pixels[start:end]] if end > start else []
+    return [own or [evidence.boxes.xyxy[each.best][_CORNERS]] for own, each in zip(found, candidates, strict=True)]
 
 
 def close_ups(candidates: Sequence[Candidate], evidence: Evidence, source: ViewSource) -> dict[int, bytes]:
@@ -60,7 +65,8 @@ def close_ups(candidates: Sequence[Candidate], evidence: Evidence, source: ViewS
     def of_view(view: int) -> dict[int, bytes]:
         if not (taken := source.picture(evidence.views[view])):
             return {}
-        return {index: _close_up(taken[0], _rings_px(evidence, taken[1], candidates[index])) for index in by_view[view]}
+        rings = _rings_px(evidence, taken[1], [candidates[index] for index in by_view[view]])
+        return {index: _close_up(taken[0], own) for index, own in zip(by_view[view], rings, strict=True)}
 
     views = sorted(by_view)
     batches = (views[first : first + _BATCH] for first in track(range(0, len(views), _BATCH), "Pictures"))

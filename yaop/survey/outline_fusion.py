@@ -105,7 +105,9 @@ def _outlined_together(evidence: Evidence, one: Piece, other: Piece) -> bool:
 
 
 def _shape(piece: Piece) -> BaseGeometry:
-    shape = piece.polygons[0] if len(piece.polygons) == 1 else shapely.union_all(piece.polygons)
+    if len(piece.polygons) == 1 and not shapely.get_num_interior_rings(piece.polygons[0]):
+        return piece.polygons[0]
+    shape = shapely.union_all(piece.polygons)
     largest = float(shapely.area(shapely.get_parts(shape)).max())
     return without_specks(shape, min(max(_SPECK_CELLS, _SPECK_FRACTION * shape.area), largest))
 

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 
 import numpy as np
+import shapely
 from scipy.sparse import csr_array
 from shapely.geometry.base import BaseGeometry
 
@@ -76,8 +78,8 @@ def _chosen_groups(holds: csr_array, group: Ints) -> Ints:
 
     The votes' weights are not used here. They would part two neighbours along the line where two views weigh the same.
     """
-    count, chosen = len(group), np.full(holds.shape[0], -1)
-    tally = holds @ _table(np.arange(count), group, 1 + 1e-3 / (holds.sum(axis=0) + 1), (count, count))
+    outlines, chosen = len(group), np.full(holds.shape[0], -1)
+    tally = holds @ _table(np.arange(outlines), group, 1 + 1e-3 / (holds.sum(axis=0) + 1), (outlines, outlines))
     if len(held := np.flatnonzero(lengths := np.diff(tally.indptr))):
         best = tally.data == np.maximum.reduceat(tally.data, tally.indptr[held]).repeat(lengths[held])
         chosen[held] = np.maximum.reduceat(np.where(best, tally.indices, -1), tally.indptr[held])
@@ -115,26 +117,30 @@ def _add_weights(pieces: list[Piece], piece_of: Ints, votes: Votes) -> None:
 
 
 def _add_polygons(pieces: list[Piece], piece_at: Ints, corner: tuple[int, int]) -> None:
-    places = np.flatnonzero(piece_at >= 0)
-    bounds, piece = np.tile([[TILE], [TILE], [0], [0]], len(pieces)), piece_at.ravel()[places]
-    for axis, position in enumerate(np.divmod(places, TILE)):
-        np.minimum.at(bounds[axis], piece, position)
-        np.maximum.at(bounds[axis + 2], piece, position + 1)
-    for index, (top, left, bottom, right) in enumerate(bounds.T.tolist()):
-        mask = piece_at[top:bottom, left:right] == index
-        pieces[index].polygons += list(pixel_polygons(mask, corner[0] + left, corner[1] + top))
+    """Trace the pieces. Those that do not touch are traced together, which is much quicker than one by one."""
+    turns: dict[Piece, int] = {}
+    for piece in pieces:
+        taken = {turns.get(neighbour) for neighbour in piece.contacts}
+        turns[piece] = next(turn for turn in count() if turn not in taken)
+    turn_at = np.array([*turns.values(), -1], np.int16)[piece_at]
+    for turn in sorted(set(turns.values())):
+        polygons = pixel_polygons(turn_at == turn, *corner)
+        first_cells = shapely.get_coordinates(shapely.get_point(shapely.get_exterior_ring(polygons), 0)) - corner
+        cols, rows = first_cells.astype(np.int64).T
+        for index, polygon in zip(piece_at[rows, cols].tolist(), polygons, strict=True):
+            pieces[index].polygons.append(polygon)
 
 
 def _add_contacts(pieces: list[Piece], piece_at: Ints, cell_at: Ints, said: csr_array) -> None:
     """Record the boundaries between pieces. A view drew one if it sees both sides and says different things of them."""
-    for at, cells in ((piece_at, cell_at), (piece_at.T, cell_at.T)):
-        meet = (at[:-1] != at[1:]) & (at[:-1] >= 0) & (at[1:] >= 0)
-        if meet.any():
-            one, other = said[cells[:-1][meet]], said[cells[1:][meet]]
-            drawn = (one * other.sign() != other * one.sign()).sum(axis=1) > 0
-            lengths = Counter(zip(at[:-1][meet].tolist(), at[1:][meet].tolist(), drawn.tolist(), strict=True))
-            for (first, second, is_drawn), length in lengths.items():
-                pieces[first].touch(pieces[second], length, length * is_drawn)
+    at, places = piece_at.ravel(), np.flatnonzero(piece_at >= 0)
+    west, south = places[places % (TILE + 1) < TILE], places[places < TILE * (TILE + 1)]
+    sides = np.array([np.r_[west, south], np.r_[west + 1, south + TILE + 1]])
+    sides = sides[:, (at[sides[1]] >= 0) & (at[sides[0]] != at[sides[1]])]
+    one, other = (said[cells] for cells in cell_at.ravel()[sides])
+    drawn = (one * other.sign() != other * one.sign()).sum(axis=1) > 0
+    for (first, second, is_drawn), length in Counter(zip(*at[sides].tolist(), drawn.tolist(), strict=True)).items():
+        pieces[first].touch(pieces[second], length, length * is_drawn)
 
 
 def find_pieces(votes: Votes, view_of_row: Ints, corner: tuple[int, int]) -> TilePieces:
@@ -148,6 +154,6 @@ def find_pieces(votes: Votes, view_of_row: Ints, corner: tuple[int, int]) -> Til
     pieces, piece_of = [Piece() for _ in groups], numbered[np.r_[group_of, -1]]
     piece_at = piece_of[votes.cell_at]
     _add_weights(pieces, piece_of, votes)
-    _add_polygons(pieces, piece_at[:TILE, :TILE], corner)
     _add_contacts(pieces, piece_at, votes.cell_at, said)
+    _add_polygons(pieces, piece_at[:TILE, :TILE], corner)
     return TilePieces(pieces, np.array([piece_at[:, 0], piece_at[0], piece_at[:, TILE], piece_at[TILE]]))

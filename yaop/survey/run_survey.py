@@ -26,6 +26,7 @@ from yaop.survey.blocks import split_into_blocks
 from yaop.survey.candidates import FUSIONS, Fusion, fuse_on_ground
 from yaop.survey.dask_cluster import search_on_cluster
 from yaop.survey.evidence import Candidate, Evidence
+from yaop.survey.finding_pictures import MAX_PICTURES
 from yaop.survey.gis_files import write_files
 from yaop.survey.input_digests import digest, input_digests, same_imagery
 from yaop.survey.inventory_matching import InventoryMatcher
@@ -59,14 +60,16 @@ def _require_choices(min_score: float | None, fusion: str, material: str | None)
 
 
 def _threshold(min_score: float | None, fusion: Fusion, searcher: Searcher, evidence: Evidence) -> float:
-    if (asked := searcher.min_score if min_score is None else min_score) < searcher.min_box_score:
+    outlined = evidence.boxes.has_outline.any()
+    lowest = searcher.min_outline_score if outlined else searcher.min_box_score
+    if (asked := searcher.min_score if min_score is None else min_score) < lowest:
         log.warning(
-            f"the threshold is {asked:g}, but boxes below {searcher.min_box_score:g} are always dropped. "
+            f"the threshold is {asked:g}, but boxes below {lowest:g} are always dropped. "
             "A --min-score below that adds nothing."
         )
     if min_score is not None:
         return min_score
-    by_mean = fusion == "ground" and not evidence.boxes.has_outline.any()
+    by_mean = fusion == "ground" and not outlined
     return round(searcher.min_score * _THRESHOLD_FRACTION, 4) if by_mean else searcher.min_score
 
 
@@ -168,7 +171,9 @@ def run_survey(
             if not left_out.no_score:
                 assessment, matches = assess(matcher, found, evidence, fuse, threshold)
                 scores, scored = assessment.by_envelope, (matcher, matches)
-        findings = describe_candidates(found, evidence, source, searcher.detector, material)
+        # A finding that enters a dataset needs its picture for the field sheet.
+        pictured = MAX_PICTURES if into is None else None
+        findings = describe_candidates(found, evidence, source, searcher.detector, material, pictured)
         survey = Survey(
             folder=Path(output),
             model=searcher.detector.name,

@@ -44,7 +44,7 @@ class SurveyFinding:
     view: View
     """A camera that shows it well."""
     picture: bytes | None
-    """A JPEG of it in its best view."""
+    """A JPEG of it in its best view. In a very large survey, only the most confident findings have one."""
     outlined_by: str | None = None
     """The name of the model that drew the outline, or None if the outline is an estimate from boxes."""
 
@@ -83,10 +83,18 @@ def describe_candidates(
     source: ViewSource,
     detector: Detector,
     material: Material | None,
+    pictured: int | None,
 ) -> list[SurveyFinding]:
-    """Return the candidates as numbered findings. `material` is used if a class name does not mention one."""
+    """Return the candidates as numbered findings. `material` is used if a class name does not mention one.
+
+    The first `pictured` findings get a picture. With None, they all do.
+    """
     names, ids, findings = dict(enumerate(detector.classes or ["landslide"])), Counter[str](), []
-    pictures, surface, outlined = close_ups(candidates, evidence, source), evidence.surface, evidence.boxes.has_outline
+    pictures, surface, outlined = (
+        close_ups(candidates[:pictured], evidence, source),
+        evidence.surface,
+        evidence.boxes.has_outline,
+    )
     for number, each in enumerate(candidates, 1):
         class_id, outline = int(evidence.boxes.category_id[each.best]), shapely.from_wkb(to_wkb(each.outline))
         category, middle = names.get(class_id, f"class {class_id}"), each.outline.centroid
