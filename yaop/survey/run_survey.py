@@ -197,5 +197,5 @@ def run_survey(
             findings=findings,
         )
         write_files(survey, results.ground)
-        write_map(survey, results, region, source.credit, scored)
+        write_map(survey, results, region, source.credit, scored, into)
     return survey
