@@ -18,7 +18,7 @@ from yaop.formats.rasters.imagery import Imagery
 from yaop.geometry.camera import Pose
 from yaop.geometry.depth_map import lattice_of, nearness_map
 from yaop.geometry.paging import STRIDE, Pages
-from yaop.geometry.pyramid import SIDE, Pyramid
+from yaop.geometry.pyramid import BLOCKS_UNDER_PAGES, SIDE, Pyramid
 from yaop.geometry.sight import OffTerrainError, Sight, outline_pixels, require_relief
 from yaop.geometry.surface import Surface, level_ground
 
@@ -89,7 +89,7 @@ class Renderer:
         if shading:
             require_relief(surface, "hill shading")
         self.imagery, self.surface, self.shading = imagery, surface, shading
-        pyramid = Pyramid(imagery.source)
+        pyramid = Pyramid(imagery.source, BLOCKS_UNDER_PAGES)
         self._pages = Pages(
             lambda level, col, row: pyramid.window(level, col * SIDE, row * SIDE, STRIDE),
             np.zeros((STRIDE, STRIDE, 4), np.uint8),

@@ -1,6 +1,7 @@
 """A raster as cached square blocks at every power-of-two scale. Level 0 is the raster's own, and 1 is half as fine."""
 
 from collections.abc import Callable
+from functools import cache
 from threading import Condition
 from typing import Any, Protocol
 
@@ -15,6 +16,8 @@ SIDE = 1 << SHIFT
 """A block has 256 cells each way, which is the usual size of map tiles and of a GeoTIFF's own tiles."""
 CACHED_BLOCKS = 320
 """A cache keeps this many blocks, which is about 80 MB of heights or colours."""
+BLOCKS_UNDER_PAGES = 32
+"""A pyramid that is read through cached pages keeps only this many, since only neighbouring pages share blocks."""
 
 Block = NDArray[Any]
 """A square of float32 heights with NaN for no data, or of premultiplied uint8 RGBA with zeros for no data."""
@@ -71,8 +74,13 @@ class Pyramid:
     """A raster at every scale. Its cache bounds the memory that it uses, however large the raster is."""
 
     def __init__(self, source: Source, capacity: int = CACHED_BLOCKS) -> None:
+        """`capacity` is for each level, so that the fine blocks under a coarse one do not push out its neighbours."""
         self.source = source
-        self.block = remembered(self._load, capacity)
+        self._cache_of = cache(lambda level: remembered(self._load, capacity))
+
+    def block(self, level: int, col: int, row: int) -> Block | None:
+        """Return one block of a level, or None if it has no data."""
+        return self._cache_of(level)(level, col, row)
 
     def _load(self, level: int, col: int, row: int) -> Block | None:
         grid, span = self.source.grid, SIDE << level

@@ -13,7 +13,7 @@ from yaop.geometry import rays
 from yaop.geometry.frame import LocalFrame
 from yaop.geometry.grid import Grid
 from yaop.geometry.paging import STRIDE, Pages
-from yaop.geometry.pyramid import SIDE, Block, Pyramid, Source
+from yaop.geometry.pyramid import BLOCKS_UNDER_PAGES, SIDE, Block, Pyramid, Source
 
 _SMOOTH_CELL_M = 8.0
 """Coarser terrain is subdivided by cubic interpolation, so that slopes do not look faceted.
@@ -60,7 +60,7 @@ class Surface:
         self.has_relief = has_relief
         self.why_gaps = why_gaps
         """Why this model may lack heights, with the way out, if that is known."""
-        self.pyramid = Pyramid(source)
+        self.pyramid = Pyramid(source, BLOCKS_UNDER_PAGES)
         self.finest = -min(max(ceil(log2(self.grid.cell_m / _SMOOTH_CELL_M)), 0), 3) if has_relief else 0
         """The finest level of the pyramid. It is below 0 if the terrain is subdivided."""
         self.pages = Pages(

@@ -2,10 +2,13 @@
 
 from base64 import b64encode
 from functools import cache
+from pathlib import Path
 
 import shapely
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from shapely.geometry.base import BaseGeometry
+
+from yaop import atomic
 
 
 @cache
@@ -17,6 +20,12 @@ def _templates(package: str) -> Environment:
 def render_page(package: str, template: str, /, **values: object) -> str:
     """Fill a template from the package's `templates` folder. It may extend `base.html`."""
     return _templates(package).get_template(template).render(values)
+
+
+def write_page(path: Path, package: str, template: str, /, **values: object) -> None:
+    """Do the same as `render_page`, but write the page piece by piece, so that a large one is never whole in memory."""
+    with atomic.replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(_templates(package).get_template(template).generate(values))
 
 
 def jpeg_uri(jpeg: bytes) -> str:

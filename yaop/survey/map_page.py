@@ -7,19 +7,16 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from yaop import atomic
 from yaop.capture.grids import metres_per_degree
 from yaop.dataset.finding_review import sites_by_finding
 from yaop.dataset.store import open_dataset
-from yaop.pages.html import jpeg_uri, render_page, svg_path
+from yaop.pages.html import jpeg_uri, svg_path, write_page
 from yaop.records.rows import stable_id
 from yaop.survey.block_results import SearchResults
+from yaop.survey.finding_pictures import MAX_PICTURES
 from yaop.survey.inventory_matching import InventoryMatcher, InventoryMatches
 from yaop.survey.monitoring import PLANS
 from yaop.survey.survey_results import Survey
-
-_PICTURES = 2000
-"""Only this many findings, the most confident, have a picture. More would make the page too large to open."""
 
 
 def _in_dataset(dataset: str | os.PathLike[str] | None) -> tuple[dict[str, str], dict[str, str]]:
@@ -63,7 +60,7 @@ def write_map(
         sites = zip(matcher.sites[matcher.counted], matches.missed[matcher.counted], strict=True)
         inventory = [(path(site), "missed" if missed else "mapped") for site, missed in sites]
     decisions, lying_on = _in_dataset(into)
-    pictures = [finding.picture and jpeg_uri(finding.picture) for finding in survey.findings[:_PICTURES]]
+    pictures = [finding.picture for finding in survey.findings[:MAX_PICTURES]]
     findings = [
         {
             "finding": finding,
@@ -76,18 +73,19 @@ def write_map(
         }
         for finding, kind, picture in zip_longest(survey.findings, kinds, pictures)
     ]
-    page = render_page(
+    write_page(
+        survey.folder / "map.html",
         "yaop.survey",
         "map.html",
         survey=survey,
         size=placed((west, south, east, north))[2:],
         origin=[west, north, *scale.tolist()],
-        tiles=[(placed(bounds), jpeg_uri(jpeg)) for bounds, jpeg in results.backdrops],
+        tiles=[(placed(bounds), jpeg) for bounds, jpeg in results.backdrops],
         ground=path(results.ground) if results.ground.area else "",
         holes=[(placed(hole.bounds), hole) for hole in survey.holes],
         findings=findings,
         inventory=inventory,
         plans=PLANS,
         credit=credit,
+        jpeg_uri=jpeg_uri,
     )
-    atomic.write_text(survey.folder / "map.html", page)

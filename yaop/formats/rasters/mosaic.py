@@ -74,7 +74,7 @@ class Mosaic(ABC):
     remote = False
 
     def __init__(self) -> None:
-        self._pyramid = lru_cache(8)(lambda part: Pyramid(part, capacity=32))
+        self._pyramid = lru_cache(8)(lambda part: Pyramid(part, capacity=16))
 
     @abstractmethod
     def _parts_at(self, left: float, top: float, right: float, bottom: float) -> Iterable[RasterFile]:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import count
 from math import log2
 from pathlib import Path
 
@@ -26,6 +27,8 @@ from yaop.geometry.pyramid import SIDE, Block, empty_like, has_data
 
 _WHITE = 0xFFFFFFFF
 """An opaque white RGBA pixel, read as one integer."""
+_READS_PER_HANDLE = 32
+"""A local tiled GeoTIFF is opened again after this many reads. That frees GDAL's copies of tiles that we cache."""
 
 _idle: LRUCache["RasterFile", list[Reader]] = LRUCache(24)
 """Open handles that no thread is using. Only recently read files keep theirs, since a folder may hold thousands."""
@@ -60,6 +63,7 @@ class RasterFile:
         self.location, self.bands, self.name = location, bands, name or remote.shown(location)
         self.remote = remote.is_url(location)
         self._revision = remote.revision(location) if self.remote else None
+        self._reads, self._tiled = count(1), False
         with self.opened() as reader:
             if not reader.count:
                 parts = ", ".join(reader.subdatasets[:5]) or "none"
@@ -75,6 +79,7 @@ class RasterFile:
             self.files: list[str] = reader.files + [str(placement.prj)] * bool(placement.prj)
             """The raster's own file, and all others that it is read with."""
             self.self_contained = reader.driver == "GTiff" and len(self.files) == 1 and Path(location).is_file()
+            self._tiled = reader.driver == "GTiff" and not self.remote and max(reader.block_shapes[0]) <= 2 * SIDE
 
     def _placement(self, reader: Reader) -> Placement:
         placement = placement_of(reader)
@@ -105,6 +110,9 @@ class RasterFile:
             except BaseException:
                 reader.close()
                 raise
+            if self._tiled and next(self._reads) % _READS_PER_HANDLE == 0:
+                reader.close()
+                return
             with _idle_lock:
                 _idle.setdefault(self, []).append(reader)
 
