@@ -43,8 +43,10 @@ def test_two_boxes_divide_a_patch_with_no_gap_and_no_overlap():
 
 
 def test_a_weak_box_does_not_divide_a_patch():
-    found = outlined(Boxes.of([[16, 16, 80, 64], [80, 16, 112, 64]], score=[0.9, 0.2]), painted([16, 16, 112, 64]), 0.5)
-    assert sure(found).xyxy.tolist() == [[16, 16, 112, 64]]
+    boxes = Boxes.of([[16, 16, 80, 64], [80, 16, 112, 64]], score=[0.9, 0.2])
+    assert [shape.bounds for shape in sure(outlined(boxes, painted([16, 16, 112, 64]), 0.5)).shapes] == [
+        (16, 16, 112, 64)
+    ]
 
 
 def test_one_box_joins_the_pieces_of_its_landslide():
@@ -61,7 +63,6 @@ def test_outlines_are_valid_and_those_that_own_area_cover_the_map_once(seed):
     found = outlined(boxes, area, 0.5)
     assert shapely.is_valid(found.shapes).all()
     whole = sum(outline.area for outline in outlined(Boxes.of([]), area, 0.5).shapes)
-    # Spare boxes keep their own corners, and the others take those of their outline.
-    owning = found[~np.isin(found.xyxy[:, 0], boxes.xyxy[:, 0].round(2))].shapes
+    owning = outlined(boxes, area, 0.5, alternatives=False).shapes
     assert sum(one.intersection(other).area for one, other in combinations(owning, 2)) <= 0.002 * whole
     assert shapely.area(owning).sum() == pytest.approx(whole, rel=0.03)

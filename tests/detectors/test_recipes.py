@@ -66,3 +66,9 @@ def test_a_recipe_that_cannot_be_meant_is_refused_before_training(tmp_path, monk
     with pytest.raises(InputError, match=message):
         yaop.train("mine.toml", make_dataset(tmp_path / "dataset", images=6, size=32), "model", preset="cpu")
     assert not (tmp_path / "model").exists()
+
+
+def test_an_input_size_that_is_asked_for_is_not_made_smaller():
+    assert load_recipe("scarp", "cpu").training.label_px == 80
+    assert load_recipe("scarp", "cpu", {"training.image_px": 640}).training.label_px is None
+    assert load_recipe("scarp", "cpu", {"training.label_px": 50, "training.image_px": 640}).training.label_px == 50

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from yaop.detectors.engines.network_detector import NetworkDetector
 from yaop.detectors.fixed_box import FixedBox
 from yaop.detectors.foreign.function import DetectFunction, FunctionDetector, load_function
 from yaop.detectors.fused import FusedDetector
@@ -36,7 +37,6 @@ def _load_trained(folder: Path, info: ModelInfo, device: str) -> Detector:
         return FusedDetector(info.name, info.classes, info.min_score, members, settings, info.fusion_iou or DEFAULT_IOU)
     require_extra("models")
     from yaop.detectors.engines.engine_choice import choose_engine
-    from yaop.detectors.engines.network_detector import NetworkDetector
 
     return NetworkDetector(info.name, info.classes, info.min_score, choose_engine(folder, info, device), info.outlining)
 
@@ -62,12 +62,15 @@ def _load(model: ModelLocation, device: str) -> Detector:
     return TransformersDetector(path, Path(model).name, pick_device(device))
 
 
-def load_detector(model: ModelRef, *, device: str = "auto", tile_px: int | None = None, flips: int = 1) -> Detector:
+def load_detector(
+    model: ModelRef, *, device: str = "auto", tile_px: int | None = None, flips: int = 1, alternatives: bool = True
+) -> Detector:
     """Load a detector from a model folder, a name on the Hub, Ultralytics weights or a function.
 
     Images larger than `tile_px` are cut into tiles, and 0 turns tiling off. By default, a network that yaop trained
     tiles the images that are over twice as large as any training image, into tiles of the training images' median size.
-    With 2, 4 or 8 `flips`, the detector also runs on mirrored and turned copies, and the boxes are fused.
+    With 2, 4 or 8 `flips`, the detector also runs on mirrored and turned copies, and the boxes are fused. Without
+    `alternatives`, a network that draws outlines leaves out the weaker ones that overlap others.
     """
     info, record = None, training_record_of(model)
     if isinstance(model, Detector):
@@ -77,6 +80,8 @@ def load_detector(model: ModelRef, *, device: str = "auto", tile_px: int | None 
     else:
         location = locate_model(model)
         detector = _load(location, device)
+        if isinstance(detector, NetworkDetector):
+            detector = replace(detector, alternatives=alternatives)
         if info := location.info:
             record = TrainingRecord(read_seen(location.path), info.colourings)
     if flips != 1:

@@ -58,7 +58,8 @@ class ScarpSettings(RecipeSection, frozen=True, kw_only=True, tag_field="kind", 
     """A name on the Hub or a folder. If it is empty, the training starts from random weights."""
     blocks: Annotated[int, Meta(ge=3, le=12)] = 9
     frozen_blocks: Annotated[int, Meta(ge=0, le=12)] = 1
-    """`blocks` and `frozen_blocks` apply only to the DINOv2 backbone."""
+    tuned: Literal["all", "attention"] = "all"
+    """Which weights of the other blocks learn. `blocks`, `frozen_blocks` and `tuned` apply only to DINOv2."""
     outlines: bool = True
     """Whether it learns to draw outlines, if any training label has one."""
 
@@ -85,6 +86,8 @@ class Training(RecipeSection, frozen=True, kw_only=True):
     """If this is set, a smaller input than `image_px` is used where the median label would still be this wide."""
     epochs: Count = 200
     batch: Count = 16
+    empty_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    """Images with no landslide are at most this fraction of those that are drawn."""
     optimizer: Literal["adam", "adamw", "muon"] = "adamw"
     rate: Annotated[float, Meta(gt=0, le=1)] = 0.001
     backbone_factor: Fraction = 1.0
@@ -110,6 +113,8 @@ class Augmentation(RecipeSection, frozen=True, kw_only=True):
     flip: Fraction = 0.0
     turn: Fraction = 0.0
     """The probability of a random number of quarter turns. A view that is known to be oblique is never turned."""
+    spin: Fraction = 0.0
+    """The probability of a rotation by any angle. It needs outlines, from which the boxes are made tight again."""
     hsv: Fraction = 0.0
     brightness: Fraction = 0.0
     noise: Fraction = 0.0

@@ -78,6 +78,20 @@ def parse_settings(assignments: Iterable[str]) -> Tree:
     return settings
 
 
+def _changed(recipe: Tree, changes: Mapping[str, Any]) -> Tree:
+    """Apply changes to a recipe. An input size that is asked for is used, so it turns off an inherited `label_px`."""
+    training = merged({}, changes).get("training")
+    inherited = recipe.get("training")
+    if (
+        isinstance(training, dict)
+        and "image_px" in training
+        and isinstance(inherited, dict)
+        and "label_px" in inherited
+    ):
+        recipe = merged(recipe, {"training.label_px": None})
+    return merged(recipe, changes)
+
+
 def _resolved(path: Path, preset: str, depth: int = 0) -> Tree:
     """Read a recipe file, and merge in the recipe that it extends and its tables for the preset."""
     if depth > _MAX_EXTENDS:
@@ -89,7 +103,7 @@ def _resolved(path: Path, preset: str, depth: int = 0) -> Tree:
     base: Tree = {}
     if "extends" in tree:
         base = _resolved(find_toml(str(tree.pop("extends")), SHIPPED, "recipe", path.parent), preset, depth + 1)
-    return merged(merged(base, tree), presets.get(preset, {}))
+    return _changed(_changed(base, tree), presets.get(preset, {}))
 
 
 def load_recipe(name: str | os.PathLike[str], preset: str, settings: Mapping[str, Any] | None = None) -> Recipe:
@@ -98,7 +112,7 @@ def load_recipe(name: str | os.PathLike[str], preset: str, settings: Mapping[str
         raise InputError(f'there is no preset "{preset}". Choose from {", ".join(PRESETS)}.')
     path = find_toml(name, SHIPPED, "recipe")
     try:
-        tree = merged({"name": path.stem} | _resolved(path, preset) | {"preset": preset}, settings or {})
+        tree = _changed({"name": path.stem} | _resolved(path, preset) | {"preset": preset}, settings or {})
     except RecursionError:
         raise InputError(f"recipe {name} has tables nested hundreds deep. Use at most four levels.") from None
     if isinstance(tree.get("model"), dict) and tree["model"].get("kind") == "fusion":

@@ -44,7 +44,11 @@ class Searcher:
     """Runs a detector on blocks. Threads may share a searcher, and they take turns to call its detector."""
 
     def __init__(self, job: SurveyJob, source: ViewSource) -> None:
-        self.source, self.detector, self._lock = source, load_detector(job.model, device=job.device), Lock()
+        self.source, self.detector, self._lock = (
+            source,
+            load_detector(job.model, device=job.device, alternatives=False),
+            Lock(),
+        )
         self.min_score = threshold_or_default(self.detector.min_score)
         self.min_box_score = float(np.clip(self.min_score / 2, *_WEAKEST_BOX_LIMITS))
         self.min_outline_score = min(self.min_box_score, self.min_score)

@@ -100,3 +100,15 @@ def test_a_box_with_no_outline_is_not_learnt_as_a_filled_rectangle():
 
     assert loss(torch.eye(8)) == pytest.approx(loss(torch.ones(8, 8)), abs=1e-4)
     assert loss(torch.eye(8)) < 0.01 < 1 < loss(torch.zeros(8, 8))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_box_stays_tight_around_its_landslide_at_any_angle(triangles, seed):
+    samples = Samples(truth_of(yaop.open_dataset(triangles)), 96, outlines=True)
+    augmenter, rng = Augmenter(samples, Augmentation(spin=1)), np.random.default_rng(seed)
+    sample = augmenter.draw(10 + seed, rng)
+    rows, columns = np.nonzero(sample.areas)
+    assert not np.array_equal(sample.pixels, samples[10 + seed].pixels)
+    assert np.abs(sample.boxes.xyxy[0] - [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]).max() < 4
+    # The first labels have no outline, so they could not be made tight again.
+    assert np.array_equal(augmenter.draw(seed, rng).pixels, samples[seed].pixels)

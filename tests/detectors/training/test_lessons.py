@@ -97,3 +97,9 @@ def test_a_model_that_learnt_nothing_says_so_and_still_proposes_something(tmp_pa
     assert "has learnt nothing of use" in caplog.text
     assert (model.tuned_on, model.validation) == ("train", {})
     assert (yaop.predict(tmp_path / "model", dataset).boxes.score >= model.min_score).any()
+
+
+def test_images_with_no_landslide_get_at_most_their_share(tmp_path):
+    found = lessons(make_outlined(tmp_path / "dataset", images=3, empty=9))
+    assert found.weights_with(0.25).tolist() == pytest.approx([1] * 3 + [1 / 9] * 9)
+    assert found.weights_with(0.8).tolist() == [1] * 12

@@ -20,13 +20,17 @@ _RIVAL_SHARE = 0.5
 """A further box divides a patch only if its confidence is at least this fraction of the best box's."""
 _AGREEING_IOU = 0.5
 """A box vouches fully for its outline if it has at least this IoU with the outline's bounds."""
+_BOX_PULL = 0.6
+"""Such a box and its outline's bounds are averaged, with this weight on the box. That is more exact than either."""
 _BOX_WEIGHT = 0.6
 """A landslide's confidence is a geometric mean, in which its box has this weight and the map has the rest."""
-_UNBOXED_SCORE = 0.01
+_UNBOXED_SCORE = 0.03
 """Weaker boxes are not used, and a patch with no box is treated as if it had one with this confidence."""
-_SPARE_BOXES, _SPARE_FACTOR = 10, 0.5
-"""An image keeps about this many boxes that own no area, with their confidence multiplied by this factor."""
-_MIX = 0.0
+_SPARE_BOXES, _SPARE_FACTOR = 6, 0.8
+"""An image has this many alternatives, and one more for each landslide. Their confidence is lowered by this factor."""
+
+Window = tuple[slice, slice]
+"""Some rows and columns of a map."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,7 @@ class AreaMap:
             edges.append(np.r_[0, centres[inside], side])
         return AreaMap(values[np.ix_(kept[1], kept[0])], edges[0], edges[1])
 
-    def windows(self, xyxy: Floats) -> list[tuple[slice, slice]]:
+    def windows(self, xyxy: Floats) -> list[Window]:
         """Return the rows and columns that each box covers. There is always at least one of each."""
         spans = []
         for centres, edges in ((self.y_px, xyxy[:, 1::2]), (self.x_px, xyxy[:, ::2])):
@@ -58,12 +62,13 @@ class AreaMap:
             spans.append(map(slice, first.tolist(), np.maximum(end, first + 1).tolist()))
         return list(zip(spans[0], spans[1], strict=True))
 
-    def outline(self, cells: Bools, level: float) -> BaseGeometry:
-        """Return the contour of the map at `level` around these cells, which must all be above it."""
-        left, top, width, height = cv2.boundingRect(cells.view(np.uint8))
-        rows, columns = slice(max(top - 1, 0), top + height + 1), slice(max(left - 1, 0), left + width + 1)
-        # Another landslide's cells are mirrored in the level, so the two outlines meet with no gap and no overlap.
-        heights = (np.abs(self.values[rows, columns] - level) + 1e-4) * np.where(cells[rows, columns], 1, -1)
+    def outline(self, window: Window, cells: Bools, level: float) -> BaseGeometry:
+        """Return the contour of the map at `level` around these cells of a window, which must all be above it."""
+        rows, columns = (slice(max(span.start - 1, 0), span.stop + 1) for span in window)
+        heights = -np.abs(self.values[rows, columns] - level) - 1e-4
+        top, left = window[0].start - rows.start, window[1].start - columns.start
+        # Another landslide's cells stay mirrored in the level, so the two outlines meet with no gap and no overlap.
+        heights[top : top + cells.shape[0], left : left + cells.shape[1]][cells] *= -1
         contours = contourpy.contour_generator(self.x_px[columns], self.y_px[rows], heights, fill_type="OuterOffset")
         parts = []
         for points, starts in zip(*contours.filled(0, np.inf), strict=True):
@@ -72,7 +77,7 @@ class AreaMap:
         return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
 
 
-def _claims(patches: Ints, sizes: Ints, windows: list[tuple[slice, slice]], scores: Floats) -> dict[int, list[int]]:
+def _claims(patches: Ints, sizes: Ints, windows: list[Window], scores: Floats) -> dict[int, list[int]]:
     """Return the boxes that share out each patch. The boxes come surest first, and patch 0 is the background."""
     claims: dict[int, list[int]] = {}
     taken = np.zeros(patches.shape, bool)
@@ -110,27 +115,40 @@ def _confidence(box_score: float, probability: float) -> float:
     return float(max(box_score, _UNBOXED_SCORE) ** _BOX_WEIGHT * probability ** (1 - _BOX_WEIGHT))
 
 
-def outlined(boxes: Boxes, area: AreaMap, level: float) -> Boxes:
-    """Return the landslides of one class in one image. `boxes` must be in falling order of confidence."""
+def _alternative(area: AreaMap, level: float, window: Window, box_score: float) -> tuple[float, BaseGeometry | None]:
+    """Return the confidence of a box that owns no area, and the outline of the best of the map inside it."""
+    values = area.values[window]
+    own_level = min(level, float(values.max()) / 2)
+    if not (cells := values > own_level).any():
+        return 0.0, None
+    return _SPARE_FACTOR * _confidence(box_score, values[cells].mean()), area.outline(window, cells, own_level)
+
+
+def outlined(boxes: Boxes, area: AreaMap, level: float, *, alternatives: bool = True) -> Boxes:
+    """Return the landslides of one class in one image. `boxes` must be in falling order of confidence.
+
+    The landslides do not overlap. With `alternatives`, boxes that match none of them are added, since AP needs those.
+    """
+    from scipy.ndimage import find_objects
+
     boxes = boxes[boxes.score >= _UNBOXED_SCORE]
-    owners, found = _owners(area, level, boxes), []
-    owning = np.unique(owners[owners >= 0]).tolist()
-    for owner in owning:
-        outline = area.outline(cells := owners == owner, level)
+    owners, found, used = _owners(area, level, boxes), [], []
+    for owner, window in enumerate(find_objects(owners + 1)):
+        if window is None:
+            continue
+        outline = area.outline(window, cells := owners[window] == owner, level)
         xyxy, box_score = np.array(outline.bounds), 0.0
         if owner < len(boxes):
             agreement = float(iou(boxes.xyxy[owner], xyxy))
             box_score = boxes.score[owner] * min(agreement / _AGREEING_IOU, 1)
             if agreement >= _AGREEING_IOU:
-                xyxy += _MIX * (boxes.xyxy[owner] - xyxy)
-        found.append((xyxy, _confidence(box_score, area.values[cells].mean()), outline))
-    # The other boxes are kept as weak alternatives, because AP needs them. Each outlines the best of the map inside it.
-    spare = np.setdiff1d(np.arange(len(boxes)), owning)[: _SPARE_BOXES + 2 * len(owning)]
+                xyxy += _BOX_PULL * (boxes.xyxy[owner] - xyxy)
+                used.append(owner)
+        found.append((xyxy, _confidence(box_score, area.values[window][cells].mean()), outline))
+    spare = np.setdiff1d(np.arange(len(boxes)), used)[: _SPARE_BOXES + len(found) if alternatives else 0]
     for box, window in zip(spare, area.windows(boxes.xyxy[spare]), strict=True):
-        own_level, cells = min(level, float(area.values[window].max()) / 2), np.zeros(owners.shape, bool)
-        cells[window] = area.values[window] > own_level
-        if cells.any():
-            score = _SPARE_FACTOR * _confidence(boxes.score[box], area.values[window].mean())
-            found.append((boxes.xyxy[box], score, area.outline(cells, own_level)))
+        score, own_outline = _alternative(area, level, window, boxes.score[box])
+        if own_outline is not None:
+            found.append((boxes.xyxy[box], score, own_outline))
     corners, scores, outlines = zip(*found, strict=True) if found else ((), (), ())
     return Boxes.of(np.round(corners, 2), score=scores, outline=outlines)

@@ -76,13 +76,14 @@ class Sighting:
     areas: list[AreaMap]
     """A map for each class, if the network draws outlines."""
 
-    def landslides(self, outlining: Outlining | None) -> Boxes:
+    def landslides(self, outlining: Outlining | None, *, alternatives: bool) -> Boxes:
         """Return the boxes, with outlines if there are maps to draw them from."""
         if outlining is None:
             return self.boxes
         parts = []
         for category, area_map in enumerate(self.areas):
-            found = outlined(self.boxes[self.boxes.category_id == category], area_map, outlining.level)
+            own = self.boxes[self.boxes.category_id == category]
+            found = outlined(own, area_map, outlining.level, alternatives=alternatives)
             score = platt_scaled(found.score, outlining.calibration) if outlining.calibration else found.score
             parts.append(replace(found, category_id=np.full(len(found), category), score=score.round(6)))
         return Boxes.join(parts)
@@ -97,6 +98,8 @@ class NetworkDetector:
     min_score: float | None
     engine: Engine
     outlining: Outlining | None = None
+    alternatives: bool = True
+    """Whether weaker outlines that overlap the landslides are returned too. AP needs them, and a map does not."""
 
     @property
     def device(self) -> object:
@@ -118,7 +121,7 @@ class NetworkDetector:
             yield Sighting(boxes[(area(corners) > 0) & (corners[:, 2] > corners[:, 0])], maps)
 
     def _landslides(self, images: Sequence[Pixels]) -> list[Boxes]:
-        return [each.landslides(self.outlining) for each in self.sightings(images)]
+        return [each.landslides(self.outlining, alternatives=self.alternatives) for each in self.sightings(images)]
 
     def detect(self, images: Sequence[Pixels]) -> Boxes:
         if self.engine.one_by_one:

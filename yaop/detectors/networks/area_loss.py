@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from yaop.detectors.networks.network import NO_OUTLINE, Targets
 
-_PIXEL_GAIN, _OVERLAP_GAIN, _REACH_GAIN = 4.0, 2.0, 0.5
+_PIXEL_GAIN, _OVERLAP_GAIN, _REACH_GAIN = 8.0, 4.0, 1.0
 """The weights of the three loss terms."""
 
 

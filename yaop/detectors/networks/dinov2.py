@@ -49,7 +49,7 @@ class _Block(nn.Module):
 class Dinov2(nn.Module):
     """A backbone that stacks, as channels, the normalised tokens after a third, two thirds and all of its blocks."""
 
-    def __init__(self, image_px: int, blocks: int, frozen_blocks: int) -> None:
+    def __init__(self, image_px: int, blocks: int, frozen_blocks: int, *, only_attention: bool) -> None:
         super().__init__()
         self.grid = image_px // PATCH_PX
         self.patches = nn.Conv2d(3, WIDTH, PATCH_PX, PATCH_PX)
@@ -59,6 +59,9 @@ class Dinov2(nn.Module):
         self.taps = [blocks * part // TAPS for part in range(1, TAPS + 1)]
         self.requires_grad_(False)
         self.blocks[frozen_blocks:].requires_grad_(True)
+        for name, weight in self.blocks.named_parameters():
+            if only_attention and name.endswith(("widen.weight", "narrow.weight")):
+                weight.requires_grad_(False)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *others: Any) -> None:
         """Resample position embeddings that were learnt at another input size."""

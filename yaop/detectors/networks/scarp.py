@@ -69,7 +69,10 @@ class Scarp(Network):
         self.settings = settings
         self.backbone: nn.Module
         if settings.backbone == "dinov2":
-            self.backbone = dinov2.Dinov2(image_px, settings.blocks, settings.frozen_blocks)
+            only_attention = settings.tuned == "attention"
+            self.backbone = dinov2.Dinov2(
+                image_px, settings.blocks, settings.frozen_blocks, only_attention=only_attention
+            )
             self.coarse = _conv_block(dinov2.TAPS * dinov2.WIDTH, _COARSE, 1)
             self.fine = nn.Sequential(_conv_block(3, _FINEST, 4, stride=4), _conv_block(_FINEST, _FINE, stride=2))
         else:

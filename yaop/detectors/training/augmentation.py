@@ -53,6 +53,9 @@ def _paste(canvas: Pixels, window: tuple[int, ...], sample: Sample, linear: Floa
     if sample.areas.any():
         areas[top:bottom, left:right] = cv2.warpAffine(sample.areas, matrix, size, flags=cv2.INTER_NEAREST)
     whole = _moved(sample.boxes.xyxy, linear, shift)
+    if sample.hulls and np.abs(linear).min() > 1e-9:
+        # The box around a rotated box is too large, whereas the box around the rotated outline is tight.
+        whole = np.array([[*(moved := hull @ linear.T + shift).min(0), *moved.max(0)] for hull in sample.hulls])
     seen = whole.clip((left, top) * 2, (right, bottom) * 2)
     slight = (area(seen) < _MIN_VISIBLE * area(whole)) | ((seen[:, 2:] - seen[:, :2]).min(axis=1) < _MIN_SIDE_PX)
     boxes = replace(sample.boxes, xyxy=seen, area=area(seen), crowd=sample.boxes.crowd | slight)
@@ -93,6 +96,10 @@ class Augmenter:
         settings = self.settings
         turns = rng.integers(4) if rng.random() < settings.turn and not sample.oblique else 0
         angle = np.radians(90 * turns + settings.rotate_deg * rng.uniform(-1, 1))
+        # An image with no boxes spins only as often as the others can, or else a tilted frame would give it away.
+        spin = settings.spin * (1 if sample.hulls else self.samples.outlined_share)
+        if spin and sample.hulls is not None and not sample.oblique and rng.random() < spin:
+            angle = rng.uniform(0, 2 * np.pi)
         rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         mirror = (-1 if rng.random() < settings.flip else 1, 1)
         return np.asarray(rotation * mirror * (1 + settings.scale * rng.uniform(-1, 1)))

@@ -37,6 +37,14 @@ class Lessons:
     waiting: Bools
     """The training images that show held-back ground, and so may train only once the thresholds are chosen."""
 
+    def weights_with(self, empty_share: float) -> Floats:
+        """Return the weights, lowered where needed so that images with no landslide have at most this share."""
+        empty = ~self.train.images.has("id", self.train.boxes.image_id[~self.train.boxes.crowd])
+        labelled, unlabelled = self.weights[~empty].sum(), self.weights[empty].sum()
+        if unlabelled <= empty_share * (labelled + unlabelled):
+            return self.weights
+        return self.weights * np.where(empty, empty_share * labelled / ((1 - empty_share) * unlabelled), 1)
+
 
 def _training_truth(dataset: Dataset, job: Job) -> Truth:
     has_splits = not dataset.images.has("split", [None]).all()

@@ -80,9 +80,8 @@ class _Trainer:
         recipe, checkpoint = info.recipe, task.folder / CHECKPOINT_NAME
         samples = Samples(lessons.train, recipe.training.image_px, outlines=info.outlining is not None)
         size = min(recipe.training.batch, len(samples))
-        self.batches = Batches(
-            Augmenter(samples, recipe.augmentation), size, job.seed, lessons.weights, lessons.waiting
-        )
+        weights = lessons.weights_with(recipe.training.empty_share)
+        self.batches = Batches(Augmenter(samples, recipe.augmentation), size, job.seed, weights, lessons.waiting)
         self.epochs_per_step = size * self.processes / len(samples)
         device.seed(job.seed)
         if resuming := checkpoint.exists():
@@ -208,8 +207,8 @@ def fit(task: TrainingTask, info: ModelInfo) -> ModelInfo:
     with device.training():
         run = _Trainer(task, info, device)
         if run.rank == 0:
-            images = counted(len(task.lessons.train.images), "image")
-            log.info(f"Training {recipe.name} ({recipe.preset} preset) on {images}, using {device}.")
+            images, side_px = counted(len(task.lessons.train.images), "image"), info.recipe.training.image_px
+            log.info(f"Training {recipe.name} ({recipe.preset} preset) on {images} at {side_px} px, using {device}.")
             write_sheet(task.folder / SHEET_NAME, run.batches.samples(0, plain=False)[:16])
         with closing(run.batches.stream(run.batch_keys(), device)) as batches:
             run.train(batches)

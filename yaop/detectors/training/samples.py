@@ -34,6 +34,8 @@ class Sample:
     areas: Pixels
     """The outlines as a picture with the same shape, and the values of `Targets.areas`."""
     oblique: bool = False
+    hulls: list[Floats] | None = None
+    """The corners of the convex hull of each box's outline. It is None unless every box has an outline."""
 
 
 class Samples:
@@ -58,6 +60,9 @@ class Samples:
         # The outlines stay in the pixels of the original image until they are drawn.
         self._boxes = replace(boxes, xyxy=xyxy, category_id=positions, crowd=boxes.crowd | (area(xyxy) == 0))
         self._starts = np.searchsorted(row, np.arange(len(sizes) + 1))
+        labelled, bare = (np.unique(row[chosen]) for chosen in (~boxes.unmapped, ~boxes.has_outline))
+        self.outlined_share = outlines * (1 - len(bare) / max(len(labelled), 1))
+        """The fraction of the labelled images in which every box has an outline."""
         kept = np.searchsorted(np.cumsum(5 * small.prod(axis=1)), _CACHE_BYTES)
         self._cache = in_threads(self._read, range(kept))
 
@@ -72,13 +77,16 @@ class Samples:
         for outline in boxes[boxes.unmapped].shapes:
             unmapped |= drawn(outline)
         boxes = boxes[~boxes.unmapped]
+        hulls = None
+        if self.outlines and boxes.has_outline.all():
+            hulls = [shapely.get_coordinates(shape.convex_hull) / self._shrinking[index] for shape in boxes.shapes]
         if self.outlines:
             # Known outlines are drawn last, so that they count even inside an ignored region or a neighbour's box.
             for x1, y1, x2, y2 in boxes.xyxy[~boxes.has_outline].tolist():
                 areas[floor(y1) : ceil(y2), floor(x1) : ceil(x2)] = NO_OUTLINE
             for row in sorted(np.flatnonzero(boxes.has_outline), key=lambda row: not boxes.crowd[row]):
                 areas[drawn(boxes.shapes[row])] = NO_OUTLINE if boxes.crowd[row] else boxes.category_id[row] + 1
-        return Sample(pixels, replace(boxes, outline=None), unmapped, areas, bool(self._oblique[index]))
+        return Sample(pixels, replace(boxes, outline=None), unmapped, areas, bool(self._oblique[index]), hulls)
 
     def __len__(self) -> int:
         return len(self._paths)
