@@ -50,7 +50,7 @@ has the `cpu` preset and learnt from dynahead. Our commands survey a tenth of th
 """
 
 
-def _process(*command: object) -> tuple[float, float, bytes]:
+def run_process(*command: object) -> tuple[float, float, bytes]:
     """Seconds, peak megabytes and standard output."""
     start = time.perf_counter()
     with subprocess.Popen([sys.executable, "-m", *map(str, command)], stdout=subprocess.PIPE) as process:
@@ -63,10 +63,10 @@ def _process(*command: object) -> tuple[float, float, bytes]:
     return took, usage.ru_maxrss / 1024, printed
 
 
-def _survey(model: Path, output: Path, **options: object) -> list[float]:
+def run_survey(model: Path, output: Path, **options: object) -> list[float]:
     """Square kilometres, views, findings, seconds and megabytes."""
     given = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    *cost, printed = _process("yaop", "survey", model, "-o", output, "--restart", "--json", *given)
+    *cost, printed = run_process("yaop", "survey", model, "-o", output, "--restart", "--json", *given)
     return [*(json.loads(printed)[key] for key in ("area_km2", "views", "landslides")), *cost]
 
 
@@ -105,7 +105,7 @@ def scaling(options) -> str:
         ],
     }
     for views, pair in pairs.items():
-        small, large = (_survey(work / "synthetic-model", work / folder, **given) for folder, given in pair)
+        small, large = (run_survey(work / "synthetic-model", work / folder, **given) for folder, given in pair)
         rows += [
             [views, *(f"{value:,.{digits}f}" for value, digits in zip(each, (1, 0, 0, 1, 0), strict=True))]
             for each in (small, large)
@@ -131,7 +131,11 @@ def sahi(options) -> str:
             *chosen["sahi"],
             work / "sahi.json",
         ]
-        ours, *theirs = _survey(model, work / "timed", **given)[3], _process(*peer)[0], _process(*peer, "compiled")[0]
+        ours, *theirs = (
+            run_survey(model, work / "timed", **given)[3],
+            run_process(*peer)[0],
+            run_process(*peer, "compiled")[0],
+        )
         times.append([f"{ours:.1f}", *(f"{each:.1f} ({each / ours:.2f}×)" for each in theirs)])
     names = ["yaop", "SAHI, as its users run it", "SAHI, with our compiled model"]
     return table(
@@ -159,7 +163,7 @@ def stock(options) -> str:
     rows = [[name, len(MULTI), f"{speed:.1f}", "", ""] for name, speed in speeds.items()]
     ground = {"imagery": land.imagery, "dem": land.dem, "area": _bounds(land.imagery, 0.1), "range": SYNTHETIC_RANGE_M}
     for name, model in (("HDL-WBF", options.hdl), ("`scarp-fast`", options.work / "synthetic-model")):
-        _, views, _, took, _ = _survey(model, options.work / "timed", **ground)
+        _, views, _, took, _ = run_survey(model, options.work / "timed", **ground)
         ratios = (f"{views / took / speed:.1f}×" for speed in speeds.values())
         rows.append([f"yaop, {name}", views, f"{views / took:.1f}", *ratios])
     return table(["Pipeline", "Views", "Views a second", "Against stock", "Against stock at 256 px"], rows)

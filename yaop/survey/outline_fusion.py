@@ -43,7 +43,8 @@ def _pieces(evidence: Evidence, grid: CellGrid, rows: Ints) -> list[Piece]:
                 shared = zip(own.tolist(), rims.pop((col, row, side), []), strict=False)
                 for (one, other), length in Counter(pair for pair in shared if min(pair) >= 0).items():
                     pieces[one].touch(pieces[other], length, 0)
-            rims[col + TILE, row, "west"], rims[col, row + TILE, "south"] = last_col, last_row
+            ahead = {(col + TILE, row, "west"): last_col, (col, row + TILE, "south"): last_row}
+            rims |= {rim: cells for rim, cells in ahead.items() if rim[:2] in tiles}
     return pieces
 
 
