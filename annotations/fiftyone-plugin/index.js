@@ -150,7 +150,7 @@
       // The header would put yaop's buttons side by side with no gap.
       "[class*=iconContainer] .material-icons": { margin: "0 5px" },
       // The keys for drawing an outline are listed in one line, which is wider than a laptop's screen.
-      "[data-cy=modal-status-bar]": { width: "70%", whiteSpace: "normal !important", background: "#000a" },
+      "[data-cy=modal-status-bar]": { width: "max-content", maxWidth: "70%", whiteSpace: "normal !important", background: "#000a" },
       "[data-cy=modal-status-bar] div": { flexWrap: "wrap", justifyContent: "center", rowGap: 0 },
     };
     return [createElement(Warnings, { key: "warnings" }), createElement(GlobalStyles, { key: "styles", styles })];

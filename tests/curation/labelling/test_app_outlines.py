@@ -94,6 +94,14 @@ def test_a_new_outline_joins_the_box_that_it_fits_and_leaves_it_where_it_is(fold
     assert corners_of(label) == BOX and outline_of(label).area == 576
 
 
+def test_the_class_of_a_new_outline_counts_only_for_a_new_label(folder):
+    on_box, apart = rings([(12, 22), (44, 22), (30, 58)]), rings([(60, 60), (90, 60), (60, 90)])
+    outlines = {key * 24: AppOutline(label="scar", points=points) for key, points in (("e", on_box), ("f", apart))}
+    dataset = App(folder).set(outlines=outlines).sync()
+    names = {label.id == LABEL: dataset.categories.by_id[label.category_id].name for label in dataset.labels}
+    assert names == {True: "landslide", False: "scar"}
+
+
 def test_the_box_of_a_drawn_outline_follows_it(folder):
     app = App(with_outline(folder, DIAMOND))
     (label,) = changed(app, points=rings([(10, 40), (25, 20), (70, 40), (25, 60)])).sync().labels
@@ -191,10 +199,13 @@ def test_without_the_models_extra_the_outline_is_an_ellipse_that_plain_accepting
     assert outline_of(label).area == pytest.approx(np.pi * 15 * 20, rel=0.01)
 
 
-def test_deleting_the_field_of_outlines_deletes_no_outline(fo, folder):
+def test_deleting_the_field_of_outlines_deletes_no_outline_and_any_missing_field_comes_back(fo, folder):
     before = open_dataset(with_outline(folder, DIAMOND)).hash
     with opened(folder) as session:
         session.samples.delete_sample_field("outlines")
         session.sync()
         assert session.samples.count("outlines.polylines") == 1
+        session.samples.delete_sample_field("findings")
+        session.sync()
+        assert session.samples.has_field("findings")
     assert open_dataset(folder).hash == before

@@ -146,7 +146,8 @@ class OutlineMerge:
             return
         if ours.state == "proposed" and (base is None or base.state != "proposed"):
             label = replace(label, outline_state="proposed")
-        if ours.label:
+        # The App gives each new outline the first class, which must not replace that of a box which it joins.
+        if ours.label and (ours.label != base.label if base else label.id == label_id(self.base.image_id, key)):
             label = replace(label, category_id=self.image.class_id(ours.label))
         self.labels[label.id], self.owners[key] = label, label.id
 

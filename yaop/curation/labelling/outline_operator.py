@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -22,7 +22,7 @@ from yaop.dataset.site_labels import ELLIPSE
 from yaop.dataset.store import Dataset
 from yaop.dataset.truth_rule import truth_rule
 from yaop.errors import InputError, counted, has_extra
-from yaop.records.class_names import with_classes
+from yaop.records.class_names import find_classes, with_classes
 from yaop.records.outline_column import outline_wkb
 from yaop.records.rows import Label
 
@@ -31,12 +31,12 @@ def _label_at(dataset: Dataset, click: Click) -> int:
     """Add the assistant's outline at a click as a proposal, and return the new label's id."""
     image = dataset.images.by_id[click.image.image_id]
     outline, model = outline_at(dataset, image, [(click.x * image.width_px, click.y * image.height_px)])
-    if not len(dataset.categories):
-        dataset.categories = with_classes(dataset.categories, [DEFAULT_CLASS])
+    name = click.category or next((category.name for category in dataset.categories), DEFAULT_CLASS)
+    dataset.categories = with_classes(dataset.categories, [name])
     label = Label(
         id=label_id(image.id, click.key),
         image_id=image.id,
-        category_id=dataset.categories.rows[0].id,
+        category_id=cast("int", find_classes([name], dataset.categories)[0]),
         **shape_fields(outline.bounds),
         origin="model",
         state="proposed",

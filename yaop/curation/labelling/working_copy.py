@@ -18,6 +18,7 @@ from yaop.curation.labelling.documents import (
     BASE_FIELD,
     LABEL_LISTS,
     OUTLINE_FIELD,
+    SAMPLE_FACTS,
     Document,
     base_of,
     editable_of,
@@ -72,6 +73,7 @@ class Click:
     image: Snapshot
     x: float
     y: float
+    category: str | None
 
 
 @dataclass
@@ -165,7 +167,13 @@ class WorkingCopy:
         """Return the single points that the user has put in these samples."""
         wanted = {"_id": {"$in": [ObjectId(key) for key in sample_ids]}} | _LOADED
         return [
-            Click(str(polyline["_id"]), base_of(document), *polyline["points"][0][0][:2])
+            Click(
+                str(polyline["_id"]),
+                base_of(document),
+                polyline["points"][0][0][0],
+                polyline["points"][0][0][1],
+                polyline.get("label"),
+            )
             for document in collection_of(self.samples).find(wanted, _READ_FIELDS)
             for polyline in filter(is_click, labels_in(document, OUTLINE_FIELD))
         ]
@@ -233,6 +241,8 @@ class WorkingCopy:
             for document in collection_of(self.samples).find(_LOADED, [BASE_FIELD]):
                 fields = fields_of(base_of(document), {}, grouped=False)
                 collection_of(self.samples).update_one(document, {"$set": {name: fields[name] for name in lost}})
+        # The App cannot save a sample that has an undeclared field, such as one that an older yaop did not know.
+        if lost or not all(map(self.samples.has_field, [*SAMPLE_FACTS, *LABEL_LISTS, "location"])):
             declare_fields(self.samples, grouped=bool(self.samples.group_field))
             self.samples.reload()
 
