@@ -149,6 +149,8 @@
     const styles = {
       // The header would put yaop's buttons side by side with no gap.
       "[class*=iconContainer] .material-icons": { margin: "0 5px" },
+      // The warnings would cover the end of an operator's form, which says what will change.
+      "body:has([data-cy=operators-prompt-modal]) [data-cy=yaop-warnings]": { display: "none" },
       // The keys for drawing an outline are listed in one line, which is wider than a laptop's screen.
       "[data-cy=modal-status-bar]": { width: "max-content", maxWidth: "70%", whiteSpace: "normal !important", background: "#000a" },
       "[data-cy=modal-status-bar] div": { flexWrap: "wrap", justifyContent: "center", rowGap: 0 },
