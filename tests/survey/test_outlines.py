@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 import shapely
 
+import yaop
 from tests.capture.scenes import RED, degrees, ridge, write_inventory, write_raster
 from tests.survey.scenes import OUTLINER, ellipse, in_metres, masks_of, red_boxes, red_labels, red_masks
+from yaop.survey.evidence import Candidate
 from yaop.survey.run_survey import run_survey
+from yaop.survey.survey_findings import _rounded
 
 GREEN = (70, 130, 80)
 
@@ -165,8 +168,12 @@ def test_boxes_without_masks_are_still_fused_beside_outlines(tmp_path):
         return [boxes or outlined for boxes, outlined in zip(small, red_masks(images), strict=True)]
 
     ground = write_shapes(tmp_path, [ellipse(-110, -110, 12, 12), ellipse(110, 110, 40, 40)], half_m=200)
-    findings = run_survey(detect, tmp_path / "out", overlap=0, **ground | {"range_m": 200}).findings
+    findings = run_survey(
+        detect, tmp_path / "out", overlap=0, into=tmp_path / "dataset", **ground | {"range_m": 200}
+    ).findings
     assert sorted((each.area_m2 > 2000, each.outlined_by) for each in findings) == [(False, None), (True, "detect")]
+    sites = yaop.open_dataset(tmp_path / "dataset").sites
+    assert {site.id: site.outlined_by for site in sites} == {each.site_id: each.outlined_by for each in findings}
 
 
 def test_area_figures_against_an_inventory_and_resuming(cli, tmp_path):
@@ -197,3 +204,9 @@ def test_area_figures_against_an_inventory_and_resuming(cli, tmp_path):
     assert all(low < expected[name] < high for name, (low, high) in first["assessment"]["by_area"]["intervals"].items())
     assert cli(*command).json == first | {"resumed_blocks": 1}
     assert (tmp_path / "out/landslides.geojson").read_bytes() == files
+
+
+def test_an_outline_that_rounding_would_spoil_is_mended():
+    thin_waist = shapely.Polygon([(0, 0), (1e-4, 0), (5e-5, 2e-8), (1e-4, 1e-4), (0, 1e-4), (4.999e-5, 2e-8)])
+    (outline,) = _rounded([Candidate(thin_waist, 1, 0, np.array([0]), 1)])
+    assert outline.is_valid and outline.area == pytest.approx(thin_waist.area, rel=0.01)

@@ -28,8 +28,9 @@ class SearchResults:
     evidence: Evidence
     ground: BaseGeometry
     """The part of the area that was surveyed."""
+    searched: BaseGeometry
     with_data: BaseGeometry
-    """The ground of the blocks that has data, whether or not it is in the area."""
+    """`searched` is the ground of the finished blocks, in the area or not, and this is the part of it with data."""
     backdrops: list[tuple[Bounds, bytes]]
     """Each block's bounds and its imagery, as a JPEG."""
     skipped_views: int
@@ -66,6 +67,7 @@ def join_results(
         Evidence(surface, views, np.concatenate(bounds), *join_casts(found)),
         # Where two outlines only touch, their intersection includes a line, which is dropped.
         shapely.MultiPolygon([part for part in shapely.get_parts(ground) if part.area]),
+        shapely.union_all([shapely.box(*block.bounds) for block, _ in done], grid_size=_SNAP_DEG),
         with_data,
         [(block.bounds, result.backdrop) for block, result in done if result.backdrop],
         sum(len(block.views) for block, _ in done) - len(views),

@@ -18,9 +18,11 @@ from yaop.survey.view_sources import ViewSource
 MAX_PICTURES = 2000
 """Only this many findings, the most confident, get a picture. More would make the map too large to open."""
 _PICTURE_PX = 320
-"""The longer side of a finding's picture, which suits the map's list, a Google Earth balloon and a field sheet."""
+"""The limit on a picture's longer side, which suits the map's list, a Google Earth balloon and a field sheet."""
 _LEAST_CROP_PX = 128
 """A picture shows at least this many pixels of its view, so that a small landslide has some surroundings."""
+_MAX_ZOOM = 2
+"""A view is enlarged at most this many times. More shows nothing new, and only takes longer to encode."""
 _BATCH = 64
 """The views that are rendered for pictures between two updates of the progress bar."""
 _LINE_RGB = (255, 204, 0)
@@ -36,7 +38,7 @@ def _close_up(pixels: Pixels, rings: list[Floats]) -> bytes:
     low, high = points.min(axis=0), points.max(axis=0)
     sides = np.minimum(max(2 * (high - low).max(), _LEAST_CROP_PX), size).astype(int)
     left, top = corner = ((low + high - sides) / 2).clip(0, size - sides).astype(int)
-    scale = _PICTURE_PX / sides.max()
+    scale = min(_PICTURE_PX / sides.max(), _MAX_ZOOM)
     crop = cv2.resize(pixels[top : top + sides[1], left : left + sides[0]], None, fx=scale, fy=scale)
     lines = [((ring - corner) * scale - 0.5).round().astype(np.int32) for ring in rings]
     return encode(np.asarray(cv2.polylines(crop, lines, True, _LINE_RGB, 1, cv2.LINE_AA), np.uint8), ".jpg", 80)

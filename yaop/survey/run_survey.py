@@ -155,7 +155,7 @@ def run_survey(
         threshold = _threshold(min_score, fusion, searcher, evidence)
 
         def fuse(seen: Evidence) -> list[Candidate]:
-            trim = partial(on_data, evidence=seen, with_data=results.with_data, source=source)
+            trim = partial(on_data, results=results, source=source)
             fused = fuse_on_ground(seen, threshold, trim) if fusion == "ground" else FUSIONS[fusion](seen, threshold)
             return [each for each in fused if wanted.intersects(each.outline)]
 

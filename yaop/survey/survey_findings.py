@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import pi, sqrt
 
+import numpy as np
 import shapely
 from msgspec.structs import replace
 from shapely.geometry.base import BaseGeometry
@@ -77,6 +78,15 @@ def _material_of(category: str) -> Material | None:
     return named.pop() if len(named) == 1 else None
 
 
+def _rounded(candidates: Sequence[Candidate]) -> list[BaseGeometry]:
+    """Return the outlines rounded as `to_wkb` does. That is slow, so it is used only where plain rounding fails."""
+    outlines = np.array([each.outline for each in candidates], object)
+    rounded = shapely.normalize(shapely.transform(outlines, lambda degrees: degrees.round(7)))
+    spoilt = ~shapely.is_valid(rounded)
+    rounded[spoilt] = [shapely.from_wkb(to_wkb(outline)) for outline in outlines[spoilt]]
+    return list(rounded)
+
+
 def describe_candidates(
     candidates: Sequence[Candidate],
     evidence: Evidence,
@@ -95,8 +105,8 @@ def describe_candidates(
         evidence.surface,
         evidence.boxes.has_outline,
     )
-    for number, each in enumerate(candidates, 1):
-        class_id, outline = int(evidence.boxes.category_id[each.best]), shapely.from_wkb(to_wkb(each.outline))
+    for number, (each, outline) in enumerate(zip(candidates, _rounded(candidates), strict=True), 1):
+        class_id = int(evidence.boxes.category_id[each.best])
         category, middle = names.get(class_id, f"class {class_id}"), each.outline.centroid
         area, view = area_m2(outline), evidence.views[evidence.boxes.image_id[each.best]]
         slope = surface.slope_aspect(middle.x, middle.y, max(sqrt(area / pi), 1)) if surface.has_relief else None

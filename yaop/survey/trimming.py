@@ -10,8 +10,9 @@ from shapely.geometry.base import BaseGeometry
 from yaop.geometry.camera import ground_sample_m
 from yaop.geometry.mending import areas_of
 from yaop.records.rows import View
+from yaop.survey.block_results import SearchResults
 from yaop.survey.blocks import Block
-from yaop.survey.evidence import DEGREE_M, Candidate, Evidence
+from yaop.survey.evidence import DEGREE_M, Candidate
 from yaop.survey.view_sources import RenderedViews, ViewSource
 
 _MIN_WITH_DATA = 0.5
@@ -33,23 +34,23 @@ def _part_with_data(source: RenderedViews, view: View, outline: BaseGeometry) ->
     return areas_of(outline & source.from_above(around, [view], np.empty((0, 4)))[0])
 
 
-def on_data(
-    found: Iterable[Candidate], evidence: Evidence, with_data: BaseGeometry, source: ViewSource
-) -> list[Candidate]:
+def on_data(found: Iterable[Candidate], results: SearchResults, source: ViewSource) -> list[Candidate]:
     """Cut the candidates to ground that has data. One that crosses the edge of the survey's area stays whole.
 
-    `with_data` is the ground that is known to have data. Captured frames do not say where they have data, so their
-    candidates are not cut.
+    Captured frames do not say where they have data, so their candidates are not cut.
     """
     if not isinstance(source, RenderedViews):
         return list(found)
     kept = []
-    shapely.prepare(with_data)
+    shapely.prepare([results.with_data, results.searched])
     for each in found:
-        if with_data.covers(each.outline):
+        if results.with_data.covers(each.outline):
             kept.append(each)
             continue
-        part = _part_with_data(source, evidence.views[evidence.boxes.image_id[each.best]], each.outline)
+        if results.searched.covers(each.outline):
+            part = areas_of(each.outline & results.with_data)
+        else:
+            part = _part_with_data(source, results.evidence.views[0], each.outline)
         if part.area >= _MIN_WITH_DATA * each.outline.area:
             kept.append(each if part.equals(each.outline) else replace(each, outline=part))
     return kept
