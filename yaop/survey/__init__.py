@@ -5,7 +5,7 @@
 2. Detect. `block_search.py` runs the detector on one block, here or through `dask_cluster.py`, and `box_casts.py` casts
    the boxes and outlines onto the terrain. `journal.py` stores each block, and `input_digests.py` tells whether stored
    blocks can be reused. `block_results.py` collects the blocks into an `Evidence` (`evidence.py`).
-3. Fuse. `candidates.py` leads this step. For outlines, `outline_votes.py` collects the views' votes on a grid,
+3. Fuse. `candidates.py` leads this step. For outlines, `cell_votes.py` collects the views' votes on a grid,
    `outline_pieces.py` counts them tile by tile, and `outline_fusion.py` joins the pieces. For boxes, `association.py`
    groups them by landslide, and `agreed_outline.py` outlines each group. `trimming.py` removes overlaps and ground with
    no data. `survey_findings.py` adds the slope, a picture (`finding_pictures.py`) and a plan (`monitoring.py`).

@@ -12,9 +12,9 @@ from yaop.arrays import Ints
 from yaop.geometry.sampling import without_specks
 from yaop.kernels import THREADS, in_threads
 from yaop.progress import track
+from yaop.survey.cell_votes import TILE, CellGrid, cast_votes
 from yaop.survey.evidence import Candidate, Evidence
 from yaop.survey.outline_pieces import Piece, TilePieces, find_pieces
-from yaop.survey.outline_votes import TILE, CellGrid, cast_votes
 
 _MIN_HELD = 1 / 3
 """A view has found a landslide if its outlines hold this fraction of what it sees of it."""

@@ -12,7 +12,7 @@ from shapely.geometry.base import BaseGeometry
 
 from yaop.arrays import Bools, Floats, Ints
 from yaop.geometry.pixel_edges import pixel_polygons
-from yaop.survey.outline_votes import TILE, Votes
+from yaop.survey.cell_votes import TILE, Votes
 
 _MIN_SHARED = 0.3
 """Outlines of two views can be one landslide if they share this fraction of the smaller, where both views see."""
