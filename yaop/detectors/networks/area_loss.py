@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from yaop.detectors.networks.network import NO_OUTLINE, Targets
 
-_PIXEL_GAIN, _OVERLAP_GAIN, _REACH_GAIN = 8.0, 4.0, 1.0
+_PIXEL_GAIN, _OVERLAP_GAIN, _REACH_GAIN = 12.0, 6.0, 1.5
 """The weights of the three loss terms."""
 
 
