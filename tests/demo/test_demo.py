@@ -9,8 +9,8 @@ import shapely
 import yaop
 from tests.cli.commands import COMMANDS
 from yaop.demo import run_demo
+from yaop.demo.landscape.hills import make_relief
 from yaop.demo.landscape.landscape_files import write_landscape
-from yaop.demo.landscape.relief import make_relief
 from yaop.demo.landscape.scars import carve_scars
 from yaop.errors import install_command
 

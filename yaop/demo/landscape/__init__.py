@@ -1,6 +1,6 @@
 """A synthetic landscape that resembles the Loess Plateau, generated from a random seed.
 
-`relief.py` makes the terrain with the water routing of `drainage.py`, `scars.py` cuts landslides into it, `cover.py`
+`hills.py` makes the terrain with the water routing of `drainage.py`, `scars.py` cuts landslides into it, `cover.py`
 paints the orthophoto, and `landscape_files.py` writes the files. `noise.py` has the raster functions that they share.
 
 The numbers in these files were chosen for their looks, and model no real process. The demo's leaderboard pins the hash

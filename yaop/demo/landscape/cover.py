@@ -3,8 +3,8 @@
 import numpy as np
 
 from yaop.arrays import Floats32, Pixels
+from yaop.demo.landscape.hills import CELL_M, TERRACE_M, Land
 from yaop.demo.landscape.noise import blurred, gradient, noise, ramp
-from yaop.demo.landscape.relief import CELL_M, TERRACE_M, Land
 
 _DRY_GRASS, _GREEN_GRASS = (150, 137, 104), (104, 113, 78)
 _LOESS, _TREES = (205, 183, 143), (58, 76, 52)

@@ -12,7 +12,7 @@ from pyproj import Transformer
 
 from yaop import atomic
 from yaop.demo.landscape.cover import paint
-from yaop.demo.landscape.relief import CELL_M, make_relief
+from yaop.demo.landscape.hills import CELL_M, make_relief
 from yaop.demo.landscape.scars import Scar, carve_scars
 
 # The landscape is placed on the Loess Plateau, where China's GCJ-02 applies. The real land there is different.

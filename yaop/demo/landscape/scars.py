@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from yaop.arrays import Floats, Floats32
+from yaop.demo.landscape.hills import CELL_M, Land
 from yaop.demo.landscape.noise import blurred, gradient, noise, ramp
-from yaop.demo.landscape.relief import CELL_M, Land
 
 _WINDOW_PX = 110
 """Half the side of the square in which one scar is carved."""
