@@ -62,6 +62,7 @@ def test_outlines_are_valid_and_those_that_own_area_cover_the_map_once(seed):
     boxes = Boxes.of(np.hstack([corner, corner + rng.uniform(1, 60, (6, 2))]), score=np.linspace(1, 0.9, 6))
     found = outlined(boxes, area, 0.5)
     assert shapely.is_valid(found.shapes).all()
+    assert shapely.covers(shapely.box(0, 0, area.x_px[-1], area.y_px[-1]), found.shapes).all()
     whole = sum(outline.area for outline in outlined(Boxes.of([]), area, 0.5).shapes)
     owning = outlined(boxes, area, 0.5, alternatives=False).shapes
     assert sum(one.intersection(other).area for one, other in combinations(owning, 2)) <= 0.002 * whole

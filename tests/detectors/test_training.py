@@ -62,7 +62,7 @@ def test_another_seed_gives_other_weights(model, dataset, tmp_path):
 def test_the_weights_and_threshold_kept_are_the_best_on_validation(dataset, tmp_path, monkeypatch):
     scripted, seen = iter([(0.2, 0.7), (0.6, 0.4), (0.3, 0.9), (0.6, 0.4)]), []
 
-    def figures(truth, boxes):
+    def figures(truth, boxes, min_score=None):
         assert set(truth.images.column("split")) == {"val"}
         seen.append(boxes.score)
         return {"coco_ap50": 0.0, "f1": 1.0} | dict(zip(("coco_ap", "min_score"), next(scripted), strict=True))

@@ -81,7 +81,7 @@ def label_files(kind, folder):
             outlines = [
                 [[1, 2, 9, 2, 9, 8]],
                 {"counts": [5, 3, 7992], "size": [80, 100]},
-                {"counts": "53", "size": [80, 100]},
+                {"counts": "53hi7", "size": [80, 100]},
             ]
             return [coco(folder / "a.json", {1: "a.jpg"}, [{"segmentation": one} for one in outlines])]
         case "voc":
@@ -96,7 +96,7 @@ def label_files(kind, folder):
             shapes = (
                 '<box label="x" xtl="1" ytl="2" xbr="30" ybr="40" rotation="5"/><polygon label="x" points="1,2;9,8"/>'
                 '<ellipse label="x" cx="9" cy="9" rx="2" ry="3"/>'
-                '<mask label="x" left="1" top="1" width="2" height="2"/>'
+                '<mask label="x" left="1" top="1" width="2" height="2" rle="1, 3"/>'
             )
             image = f'<image name="a.jpg" width="100" height="80" subset="val">{shapes}</image>'
             return [write(folder / "a.xml", f"<annotations>{image}</annotations>")]

@@ -2,6 +2,9 @@
 
 import re
 import time
+from contextlib import suppress
+
+from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
 
 PATIENCE_S = 120
 
@@ -39,8 +42,13 @@ class Tab:
 
     def close_image(self):
         # A click beside the image closes it in every mode. Escape may only end the drawing.
-        self.page.mouse.click(2, 400)
-        self.modal.locator("[data-cy=annotate]").wait_for(state="detached")
+        # The App can miss a click that comes just after a drag, so this clicks again as a user would.
+        for _ in range(PATIENCE_S // 10):
+            self.page.mouse.click(2, 400)
+            with suppress(PlaywrightTimeoutError):
+                self.modal.locator("[data-cy=annotate]").wait_for(state="detached", timeout=10_000)
+                return
+        raise AssertionError("the image stays open")
 
     def press(self, icon):
         """Open the form of the operator with this icon: above the open image if there is one, else above the grid."""

@@ -30,6 +30,8 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runtime")
     dataset = make_dataset(folder / "dataset", images=24, size=64)
     settings = SETTINGS | {"model.frozen_blocks": 3, "training.rate": 0.004}
+    # So short a training learns the boxes well only if their colour stays the same.
+    settings |= {"augmentation.hsv": 0, "augmentation.brightness": 0}
     return yaop.train("scarp", dataset, folder / "model", epochs=20, settings=settings), dataset
 
 
@@ -146,7 +148,7 @@ def test_the_onnx_file_gives_the_models_boxes(trained, tmp_path, cli):
     assert cli("export-model", model.folder, "-o", tmp_path / "model.onnx").status == 0
     facts = {fact.key: json.loads(fact.value) for fact in onnx.load(tmp_path / "model.onnx").metadata_props}
     expected = {"classes": ["landslide"], "min_score": model.model.min_score, "suppress_iou": 0.6, "colourings": [None]}
-    assert facts == expected
+    assert facts == expected | {"outlining": None}
     for package in (yaop, torch):
         assert str(Path(package.__file__).parent).encode() not in (tmp_path / "model.onnx").read_bytes()
     assert onnx_export._is_exported(tmp_path / "model.onnx")

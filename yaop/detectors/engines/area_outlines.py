@@ -72,7 +72,8 @@ class AreaMap:
         contours = contourpy.contour_generator(self.x_px[columns], self.y_px[rows], heights, fill_type="OuterOffset")
         parts = []
         for points, starts in zip(*contours.filled(0, np.inf), strict=True):
-            outer, *holes = np.split(points, starts[1:-1])
+            # Rounding in the interpolation can put a point on the image's edge just outside it.
+            outer, *holes = np.split(np.minimum(points, (self.x_px[-1], self.y_px[-1])), starts[1:-1])
             parts.append(shapely.Polygon(outer, holes))
         return parts[0] if len(parts) == 1 else shapely.MultiPolygon(parts)
 
