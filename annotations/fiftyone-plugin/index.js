@@ -1,5 +1,5 @@
 // The part of yaop's plugin that runs in the browser. It depends on how FiftyOne 1.22's App works inside, so run
-// tests/curation/labelling/test_browser_*.py when you raise that version.
+// `pytest -m ""` on tests/curation/labelling when you raise that version.
 (() => {
   const { Operator, OperatorConfig, executeOperator, registerOperator, types } = window.__foo__;
   const { PluginComponentType, registerComponent } = window.__fop__;
