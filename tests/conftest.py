@@ -69,3 +69,8 @@ def browser():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=executable, args=["--disable-quic", "--disable-gpu"])
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the docs' commands. They take minutes, and at the end would leave the other worker idle."""
+    items.sort(key=lambda item: item.name != "test_the_commands_of_every_page_run_on_the_demo")

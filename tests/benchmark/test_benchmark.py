@@ -56,6 +56,7 @@ def test_every_shipped_suite_loads_with_its_recipes():
     assert len({(recipe.model.attention, recipe.model.box_loss) for recipe in recipes["cdcs-ablation"]}) == 9
 
 
+@pytest.mark.slow
 def test_omv_hdl_scores_each_view_and_pairs_the_two(cli, dataset, tmp_path):
     fixed = yaop.train("fixed-box", dataset, tmp_path / "fixed").folder
     given = ["--model", f"yolov5s={fixed}", "--model", f"DETR={BY_COLOUR}"]

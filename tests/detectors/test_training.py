@@ -164,6 +164,7 @@ def test_the_fixed_box_is_the_median_label_and_needs_no_torch(tmp_path):
     assert list(map(float, printed.split())) == pytest.approx(np.median(labels.xyxy, axis=0))
 
 
+@pytest.mark.slow
 def test_two_processes_under_torchrun_train_one_model(dataset, tmp_path):
     launch = [
         sys.executable,

@@ -15,6 +15,8 @@ from yaop.records.boxes import Boxes, Predictions
 from yaop.records.rows import Category, Label, stable_id
 from yaop.records.table import Table
 
+pytestmark = pytest.mark.slow
+
 
 def run(tab, icon, preview, result):
     tab.press(icon)
@@ -32,7 +34,6 @@ def filter_confidence(place, least):
     place.get_by_text("Reset").first.wait_for()
 
 
-@pytest.mark.slow
 def test_accepting_takes_what_the_filter_shows_and_keeps_the_filter(open_app, tmp_path):
     folder = make_dataset(tmp_path, images=2)
     propose(folder, "img-000.jpg", 0.95, 0.9, 0.7, 0.6)
@@ -47,7 +48,6 @@ def test_accepting_takes_what_the_filter_shows_and_keeps_the_filter(open_app, tm
     assert accepted_scores(folder) == {0.95, 0.9, 0.85}
 
 
-@pytest.mark.slow
 def test_accepting_above_the_grid_holds_back_a_models_boxes_in_test(open_app, tmp_path):
     folder = make_dataset(tmp_path, images=1, split="test")
     propose(folder, "img-000.jpg", 0.9, 0.8)
@@ -56,7 +56,6 @@ def test_accepting_above_the_grid_holds_back_a_models_boxes_in_test(open_app, tm
     assert accepted_scores(folder) == set()
 
 
-@pytest.mark.slow
 def test_a_box_at_the_edge_is_outlined_in_every_view_leaves_the_target_site_and_can_be_undone(
     open_app, tmp_path, assistant
 ):
@@ -93,7 +92,6 @@ def test_a_box_at_the_edge_is_outlined_in_every_view_leaves_the_target_site_and_
     assert open_dataset(folder).hash == before.hash
 
 
-@pytest.mark.slow
 def test_a_models_box_that_was_resized_and_deleted_stays_away(open_app, tmp_path):
     folder = make_dataset(tmp_path, images=1, size=100)
     with edit_dataset(folder) as dataset:

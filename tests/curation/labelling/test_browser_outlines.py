@@ -8,8 +8,9 @@ from tests.curation.labelling.test_browser_operators import run
 from yaop.curation.label_boxes import corners_of
 from yaop.dataset.store import open_dataset
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_an_outline_with_a_hole_is_drawn_and_a_corner_of_another_is_dragged(open_app, tmp_path):
     square = shapely.box(10, 20, 40, 60)
     folder = with_outline(boxed_dataset(tmp_path), square, outline_state="proposed", outlined_by="m")
@@ -34,7 +35,6 @@ def test_an_outline_with_a_hole_is_drawn_and_a_corner_of_another_is_dragged(open
     assert corners_of(drawn) == outline_of(drawn).bounds == pytest.approx((50, 50, 90, 90), abs=0.5)
 
 
-@pytest.mark.slow
 def test_a_click_becomes_a_proposed_outline_and_a_painted_mask_an_accepted_one(open_app, tmp_path, assistant):
     folder = boxed_dataset(tmp_path)
     tab = open_app(folder)

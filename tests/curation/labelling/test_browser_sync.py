@@ -14,6 +14,8 @@ from yaop.dataset.store import open_dataset
 from yaop.dataset.truth_selection import truth_of
 from yaop.records.rows import stable_id
 
+pytestmark = pytest.mark.slow
+
 
 def change(folder, table, key, **fields):
     with yaop.edit_dataset(folder) as dataset:
@@ -55,7 +57,6 @@ def test_a_box_is_saved_when_the_image_or_the_tab_is_closed_right_after_drawing(
     assert drawn == [pytest.approx((10, 180), abs=1.5), pytest.approx((140, 180), abs=1.5)]
 
 
-@pytest.mark.slow
 def test_neither_one_box_nor_a_deletion_makes_a_photo_truth_and_the_app_says_so(open_app, tmp_path):
     folder = make_dataset(tmp_path, images=2, size=200)
     change(folder, "images", stable_id("img-000.jpg"), reviewed=False)
@@ -83,7 +84,6 @@ def test_neither_one_box_nor_a_deletion_makes_a_photo_truth_and_the_app_says_so(
     tab.sees("your edits of img-000.jpg and 1 other image are saved, but only a reviewed image trains")
 
 
-@pytest.mark.slow
 def test_every_site_opens_with_its_eight_views_after_annotate(open_app, tmp_path):
     folder = make_dataset(tmp_path, images=16, size=40, sites=True)
     with yaop.edit_dataset(folder) as dataset:
@@ -103,7 +103,6 @@ def test_every_site_opens_with_its_eight_views_after_annotate(open_app, tmp_path
     tab.wait_until(lambda: strip.last.hover() or last.is_visible())
 
 
-@pytest.mark.slow
 def test_a_rejected_site_is_crossed_out_and_a_warning_from_the_start_is_shown(open_app, tmp_path):
     folder = make_dataset(tmp_path, images=3, sites=True)
     yaop.record_visit(folder, "site-000", "rejected", reason="erosion")
